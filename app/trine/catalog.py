@@ -1,0 +1,75 @@
+"""Finds bundles, and loads each as the model of its task."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from trine.errors import InvalidInput, TrineError
+from trine.graphs.classifiers import GraphClassifier, NodeClassifier
+from trine.images.sampler import Sampler
+from trine.runtime.bundle import BUNDLED, Bundle, Task, bundle_folders
+from trine.runtime.model import Model
+from trine.runtime.registry import Registry
+from trine.runtime.sessions import Runtime
+from trine.settings import Settings
+from trine.text.translator import Translator
+
+log = logging.getLogger(__name__)
+
+FIRST_PULL = "google-t5/t5-small"
+
+MODELS: dict[Task, Callable[[Bundle, Runtime], Model]] = {
+    "translation": Translator,
+    "node-classification": NodeClassifier,
+    "graph-classification": GraphClassifier,
+    "image-generation": Sampler,
+}
+
+
+def available(models: Path) -> list[Path]:
+    """The bundled models and the user's. A user's bundle replaces a bundled one of its name."""
+    folders = {folder.name: folder for folder in bundle_folders(BUNDLED) + bundle_folders(models)}
+    return [folders[name] for name in sorted(folders)]
+
+
+def load_model(folder: Path, runtime: Runtime) -> Model:
+    bundle = Bundle.read(folder)
+    bundle.verify()
+    return MODELS[bundle.manifest.task](bundle, runtime)
+
+
+def load_models(settings: Settings) -> Registry:
+    """A bundle that cannot be loaded is reported by name, and the others are served."""
+    runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
+    _pull_default_translator(settings)
+    models = []
+    for folder in available(settings.models):
+        try:
+            models.append(model := load_model(folder, runtime))
+            log.info("Loaded %s on %s in %s.", model.name, model.device, model.precision)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            log.error("Skipped %s: %s", folder, error)
+    registry = Registry(models)
+    translators = {model.name: model for model in registry.all(Translator)}
+    for pair, name in settings.translators.items():
+        if name not in translators or pair not in map(str, translators[name].directions):
+            registry.close()
+            raise InvalidInput(f"TRINE_TRANSLATORS: no loaded model {name!r} translates {pair}")
+    return registry
+
+
+def _pull_default_translator(settings: Settings) -> None:
+    name = FIRST_PULL.rpartition("/")[2]
+    if (settings.models / name).exists():
+        return
+    fallback = "The bundled everyday-en-de serves English and German; it suits short sentences."
+    if settings.offline:
+        log.warning("Offline, so %s is not pulled. %s", name, fallback)
+        return
+    from trine.text.pull import pull  # the hub's client is slow to import
+
+    log.info("Pulling %s (240 MB) into %s; --offline skips this.", FIRST_PULL, settings.models)
+    try:
+        pull(FIRST_PULL, settings.models)
+    except (TrineError, OSError) as error:
+        log.warning("Could not pull %s from the hub: %s. %s", name, error, fallback)

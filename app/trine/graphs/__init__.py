@@ -1,0 +1,1 @@
+"""Graph models: the JSON forms, features, neighbour tables and classifiers."""

@@ -1,0 +1,46 @@
+"""JSON matrices to NumPy. Large ones go from simdjson's buffer, and never become Python lists."""
+
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+import simdjson
+
+from trine.runtime.onnx_graph import Array
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def matrix(rows: Any, kind: Literal["d", "i"]) -> Array:
+    """Equally long rows of finite numbers ("d") or of integers ("i"). Raises ValueError."""
+    if isinstance(rows, np.ndarray):
+        rows = rows.tolist()
+    if isinstance(rows, simdjson.Array):
+        with suppress(TypeError, ValueError, OverflowError, RuntimeError):
+            return _from_buffer(rows, kind)
+        rows = rows.as_list()  # the plain way finds the fault and names its place
+    if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
+        raise ValueError("should be a list of lists of numbers")
+    types, largest = ((int, float, bool), LARGEST) if kind == "d" else ((int,), 2**62)
+    for index, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            raise ValueError(f"row {index} has {len(row)} values, and row 0 has {len(rows[0])}")
+        for column, value in enumerate(row):
+            if type(value) not in types or not abs(value) <= largest:
+                wanted = "a finite number" if kind == "d" else "a node's index"
+                raise ValueError(f"row {index}, column {column} should be {wanted}: {value!r:.40}")
+    array = np.array(rows, np.float32 if kind == "d" else np.int64)
+    return array.reshape(len(rows), len(rows[0]) if rows else 0)
+
+
+def _from_buffer(rows: Any, kind: Literal["d", "i"]) -> Array:
+    # `as_buffer` flattens whatever it meets, so the shape is checked here.
+    (width,) = {len(row) if isinstance(row, simdjson.Array) else -1 for row in rows}
+    if width < 0:
+        raise ValueError("not a matrix")
+    flat = np.frombuffer(rows.as_buffer(of_type=kind), np.float64 if kind == "d" else np.int64)
+    if kind == "d":
+        if flat.size and max(flat.max(), -flat.min()) > LARGEST:
+            raise ValueError("outside float32")
+        flat = flat.astype(np.float32)
+    return flat.reshape(len(rows), width)

@@ -1,0 +1,1 @@
+"""Image models: seeded samplers and PNG output."""

@@ -1,0 +1,25 @@
+"""Pixels to PNG files. Images are uint8 [height, width, channels]."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from trine.runtime.onnx_graph import Array
+
+
+def encode(image: Array) -> bytes:
+    file = io.BytesIO()
+    pixels = image[..., 0] if image.shape[-1] == 1 else image
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def grid(images: Sequence[Array], columns: int | None = None) -> Array:
+    """Tile images row by row, in a square unless `columns` says otherwise."""
+    columns = columns or math.ceil(math.sqrt(len(images)))
+    blanks = [np.zeros_like(images[0])] * (-len(images) % columns)
+    tiles = [*images, *blanks]
+    return np.vstack([np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)])

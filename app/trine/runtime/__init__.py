@@ -1,0 +1,1 @@
+"""What every model family shares: bundles, sessions, queues and the registry."""

@@ -1,0 +1,142 @@
+"""Bundles: folders that hold a model, described by `manifest.json`."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field, JsonValue, ValidationError
+
+from trine.errors import InvalidBundle, explain, listing
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+BUNDLED = Path(str(files("trine_models")))
+
+Task = Literal["translation", "node-classification", "graph-classification", "image-generation"]
+Spec = TypeVar("Spec", bound=BaseModel)
+
+
+class Provenance(BaseModel):
+    """What made a bundle. Files are named without their folders."""
+
+    command: str
+    data: list[str] = Field(default_factory=list)
+    credit: str | None = Field(default=None, description="The source and licence of the data.")
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    steps: int | None = None
+    trained_on: str | None = Field(default=None, description="The device that trained it.")
+
+
+class Versioned(BaseModel):
+    format_version: int
+
+
+class Manifest(Versioned):
+    format_version: int = FORMAT_VERSION
+    task: Task
+    spec: dict[str, JsonValue] = Field(description="What the task needs: labels, features, shapes.")
+    provenance: Provenance
+    scores: dict[str, float] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict, description="Each file's SHA-256.")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            text = (folder / MANIFEST).read_bytes()
+            version = Versioned.model_validate_json(text).format_version
+            if version > FORMAT_VERSION:
+                raise InvalidBundle(
+                    f"{folder.name} has bundle format {version}, and this Trine reads up to "
+                    f"{FORMAT_VERSION}; upgrade Trine"
+                )
+            return cls(folder, Manifest.model_validate_json(text))
+        except OSError as error:
+            raise InvalidBundle(f"{folder.name}: cannot read {MANIFEST}: {error.strerror}") from None
+        except ValidationError as error:
+            raise InvalidBundle(f"{folder.name}: bad {MANIFEST}: {explain(error)}") from None
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def spec(self, kind: type[Spec]) -> Spec:
+        try:
+            return kind.model_validate(self.manifest.spec)
+        except ValidationError as error:
+            raise InvalidBundle(f"{self.name}: bad spec in {MANIFEST}: {explain(error)}") from None
+
+    def verify(self) -> None:
+        """Check that every listed file lies in the folder and is as it was written."""
+        present = {path.name: path for path in self.folder.iterdir() if path.is_file()}
+        for name, expected in self.manifest.files.items():
+            if name not in present or _sha256(present[name]) != expected:
+                state = "damaged" if name in present else "missing"
+                raise InvalidBundle(f"{self.name}: {name} is {state}; train or pull it again")
+
+
+def bundle_folders(parent: Path) -> list[Path]:
+    """Hidden folders are left out, since bundles are assembled in them."""
+    found = (manifest.parent for manifest in parent.glob(f"*/{MANIFEST}"))
+    return sorted(folder for folder in found if not folder.name.startswith("."))
+
+
+def seal(folder: Path, manifest: Manifest) -> Bundle:
+    """Write the manifest, with the hash of each file that the folder now holds."""
+    hashes = {path.name: _sha256(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}
+    sealed = manifest.model_copy(update={"files": hashes})
+    (folder / MANIFEST).write_text(sealed.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    return Bundle(folder, sealed)
+
+
+def check_replaceable(destination: Path) -> None:
+    """Only an empty folder or a bundle may be replaced, so that nobody's files are lost."""
+    if not destination.exists():
+        return
+    if not destination.is_dir():
+        raise InvalidBundle(f"{destination} is a file; name a folder for the bundle")
+    others = {path.name for path in destination.iterdir()} - {".DS_Store"}
+    if MANIFEST in others:
+        others -= {MANIFEST, *Bundle.read(destination).manifest.files}
+    if others:
+        raise InvalidBundle(
+            f"{destination} holds files that belong to no bundle ({listing(sorted(others))}); "
+            "move them or choose another folder"
+        )
+
+
+@contextmanager
+def assembling(destination: Path) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `destination` only if the block succeeds."""
+    destination = destination.resolve()
+    check_replaceable(destination)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".assembling-", dir=destination.parent))
+    folder, previous = scratch / destination.name, scratch / f"{destination.name}.previous"
+    try:
+        folder.mkdir()
+        yield folder
+        check_replaceable(destination)
+        if destination.exists():
+            destination.rename(previous)
+        folder.rename(destination)
+    finally:
+        if previous.exists() and not destination.exists():
+            previous.rename(destination)
+        shutil.rmtree(scratch)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,78 @@
+"""What every loaded model offers, and the base of every request and reply."""
+
+from abc import ABC, abstractmethod
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from trine.runtime.bundle import BUNDLED, Bundle, Provenance, Task
+from trine.runtime.queues import AnyQueue
+from trine.settings import Device, Precision
+
+
+class ModelRequest(BaseModel):
+    # A misspelt option would otherwise be ignored, and give a wrong result silently.
+    model_config = ConfigDict(extra="forbid")
+
+    model: str | None = Field(
+        default=None, max_length=255, description="Needed only where several models fit."
+    )
+
+
+class ModelReply(BaseModel):
+    model: str = Field(description="The model that answered.")
+
+
+class ModelSummary(BaseModel):
+    name: str
+    task: Task
+    device: Device = Field(description="Where the model's sessions really run.")
+    precision: Precision
+    scores: dict[str, float] = Field(description="Measured on the exported model.")
+
+
+class Example(BaseModel):
+    path: str
+    body: dict[str, JsonValue]
+
+
+class ModelCard(ModelSummary):
+    spec: dict[str, JsonValue] = Field(description="Languages, labels, features or image size.")
+    provenance: Provenance
+    example: Example
+
+
+class Model(ABC):
+    """A bundle with its sessions open, warmed up, and its workers waiting."""
+
+    queue: AnyQueue
+    device: Device
+    precision: Precision = "fp32"
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.name = bundle.name
+        self.manifest = bundle.manifest
+        self.bundled = bundle.folder.parent == BUNDLED
+
+    @abstractmethod
+    def example(self) -> Example:
+        """A request that this model answers."""
+
+    def summary(self) -> ModelSummary:
+        return ModelSummary(
+            name=self.name,
+            task=self.manifest.task,
+            device=self.device,
+            precision=self.precision,
+            scores=self.manifest.scores,
+        )
+
+    def card(self) -> ModelCard:
+        return ModelCard(
+            **dict(self.summary()),
+            spec=self.manifest.spec,
+            provenance=self.manifest.provenance,
+            example=self.example(),
+        )
+
+    def close(self) -> None:
+        self.queue.close()

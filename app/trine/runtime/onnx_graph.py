@@ -1,0 +1,106 @@
+"""A small writer of ONNX graphs, for the networks that are better written than traced."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike, NDArray
+from onnx import helper, numpy_helper
+
+Array = NDArray[Any]
+Operand = str | Array | np.generic | list[int] | None  # a value's name, a constant, or left out
+Shape = Sequence[int | str] | None
+
+OPSET = 24
+IR_VERSION = 11
+
+
+def element_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def external_tensor(name: str, like: Array, file: str, offset: int) -> onnx.TensorProto:
+    """A tensor whose bytes lie in `file`, beside the graph."""
+    tensor = onnx.TensorProto(name=name, data_type=element_type(like.dtype), dims=like.shape)
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in {"location": file, "offset": offset, "length": like.nbytes}.items():
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor
+
+
+@dataclass(frozen=True)
+class MemoryModel:
+    """A model with its weights beside it, which spares copying them through protobuf."""
+
+    proto: onnx.ModelProto
+    weights: Mapping[str, Array] = field(default_factory=dict)
+
+
+class GraphWriter:
+    """Collects nodes. Values are their names; arrays and lists of integers become constants."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._weights: dict[str, Array] = {}
+
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+        return name
+
+    def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
+        """Give `value` a public name. It is renamed, not copied, so it can be written in place."""
+        for node in self._nodes:
+            for names in (node.input, node.output):
+                names[:] = [name if old == value else old for old in names]
+        self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+
+    def weight(self, name: str, array: Array) -> str:
+        """A constant that stays outside the graph's own bytes."""
+        self._weights[name] = array
+        return name
+
+    def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
+        return self.many(1, operator, *operands, **attributes)[0]
+
+    def many(self, count: int, operator: str, *operands: Operand, **attributes: Any) -> list[str]:
+        """Add a node with `count` outputs. `operator` may start with its domain."""
+        domain, _, kind = operator.rpartition(".")
+        label = f"{self.name}/{kind}{len(self._nodes)}"
+        outputs = [f"{label}:{index}" for index in range(count)]
+        inputs = [self._name_of(operand) for operand in operands]
+        self._nodes.append(helper.make_node(kind, inputs, outputs, label, None, domain, **attributes))
+        return outputs
+
+    def cast(self, value: str, dtype: DTypeLike) -> str:
+        return self("Cast", value, to=element_type(dtype))
+
+    def graph(self) -> onnx.GraphProto:
+        return helper.make_graph(
+            self._nodes, self.name, self._inputs, self._outputs, self._constants
+        )
+
+    def model(self) -> MemoryModel:
+        graph = self.graph()
+        graph.initializer.extend(
+            external_tensor(name, array, "memory", 0) for name, array in self._weights.items()
+        )
+        domains = sorted({"", *(node.domain for node in self._nodes)})
+        opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in domains]
+        proto = helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="trine"
+        )
+        return MemoryModel(proto, self._weights)
+
+    def _name_of(self, operand: Operand) -> str:
+        if operand is None or isinstance(operand, str):
+            return operand or ""
+        array = np.asarray(operand, np.int64 if isinstance(operand, list) else None)
+        name = f"{self.name}/constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name

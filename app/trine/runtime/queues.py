@@ -1,0 +1,211 @@
+"""A bounded, fair queue between requests and worker threads. It knows nothing of tensors."""
+
+import asyncio
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from trine.errors import Overloaded
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Job(Generic[Item, Result]):
+    """One request's items. Its future is done when each has a result, or one has failed."""
+
+    def __init__(self, items: Sequence[Item], costs: Sequence[int]) -> None:
+        self.future: Future[list[Result]] = Future()
+        self.items, self.costs = items, costs
+        # Costliest first: batch-mates are then alike, and the job ends on short items.
+        self.untaken = sorted(range(len(items)), key=lambda index: (costs[index], -index))
+        self._results: dict[int, Result] = {}
+
+    def finish(self, index: int, result: Result) -> None:
+        self._results[index] = result
+        if len(self._results) == len(self.items):
+            with suppress(InvalidStateError):  # the caller has left
+                self.future.set_result([self._results[place] for place in range(len(self.items))])
+
+    def fail(self, error: Exception) -> None:
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket(Generic[Item, Result]):
+    """One item in a worker's hands."""
+
+    job: Job[Item, Result]
+    index: int
+
+    @property
+    def item(self) -> Item:
+        return self.job.items[self.index]
+
+    @property
+    def abandoned(self) -> bool:
+        return self.job.future.done()
+
+    def finish(self, result: Result) -> None:
+        self.job.finish(self.index, result)
+
+
+class WorkQueue(Generic[Item, Result]):
+    """Hands out items from each waiting job in turn, so a large job cannot hold up a small one.
+
+    `capacity` bounds the summed cost of what waits. An empty queue takes any job: the size of
+    one request is limited where it is parsed.
+    """
+
+    def __init__(self, cost: Callable[[Item], int], capacity: int) -> None:
+        self._cost, self._capacity = cost, capacity
+        self._jobs: deque[Job[Item, Result]] = deque()
+        self._waiting_cost = 0
+        self._idle_workers = 0
+        self._changed = threading.Condition()
+        self._workers: list[threading.Thread] = []
+        self.closed = False
+
+    def start(self, work: Callable[[], None], workers: int, name: str) -> None:
+        """Run `work`, which must return once the queue is closed, on each of `workers` threads."""
+        for index in range(workers):
+            self._workers.append(threading.Thread(target=work, name=f"{name}-{index}", daemon=True))
+            self._workers[-1].start()
+
+    @property
+    def working(self) -> bool:
+        return not self.closed and all(worker.is_alive() for worker in self._workers)
+
+    @property
+    def alone(self) -> bool:
+        """Whether the calling worker has the cores to itself."""
+        return not self._jobs and self._idle_workers == len(self._workers) - 1
+
+    def submit(self, items: Sequence[Item]) -> Future[list[Result]]:
+        """Queue a job. Cancelling the future drops whatever is left of it."""
+        job: Job[Item, Result] = Job(items, [self._cost(item) for item in items])
+        if not items:
+            job.future.set_result([])
+            return job.future
+        cost = sum(job.costs)
+        with self._changed:
+            if self.closed:
+                raise Overloaded("the model is shutting down; try again shortly")
+            if self._jobs and self._waiting_cost + cost > self._capacity:
+                raise Overloaded("the model's queue is full; try again shortly")
+            self._jobs.append(job)
+            self._waiting_cost += cost
+            job.future.add_done_callback(lambda _: self._withdraw(job))
+            self._changed.notify(len(items))
+        return job.future
+
+    async def run(self, items: Sequence[Item]) -> list[Result]:
+        return await asyncio.wrap_future(self.submit(items))
+
+    def take(
+        self, accepts: Callable[[Item], bool], *, wait: bool = True
+    ) -> list[Ticket[Item, Result]]:
+        """Take items until `accepts` refuses one, which then stays first in line.
+
+        With `wait`, block until there is work or the queue closes. Idle workers are left their
+        share, so that one request can use every core.
+        """
+        tickets: list[Ticket[Item, Result]] = []
+        with self._changed:
+            if wait:
+                self._idle_workers += 1
+                self._changed.wait_for(lambda: self._jobs or self.closed)
+                self._idle_workers -= 1
+            elif self._idle_workers:
+                return tickets
+            share = math.ceil(self._waiting_cost / (1 + self._idle_workers))
+            while self._jobs and (share > 0 or not tickets):
+                job = self._jobs[0]
+                if not accepts(job.items[job.untaken[-1]]):
+                    break
+                tickets.append(Ticket(job, job.untaken.pop()))
+                share -= job.costs[tickets[-1].index]
+                self._waiting_cost -= job.costs[tickets[-1].index]
+                if job.untaken:
+                    self._jobs.rotate(-1)
+                else:
+                    self._jobs.popleft()
+            if self._jobs:
+                self._changed.notify()
+        return tickets
+
+    def close(self) -> None:
+        """Fail what waits, and let the workers finish what they hold."""
+        with self._changed:
+            self.closed = True
+            for job in list(self._jobs):
+                job.fail(Overloaded("the model is shutting down; try again shortly"))
+            self._changed.notify_all()
+        for worker in self._workers:
+            worker.join()
+
+    def _withdraw(self, job: Job[Item, Result]) -> None:
+        with self._changed:
+            if job.untaken:
+                self._jobs.remove(job)
+                self._waiting_cost -= sum(job.costs[index] for index in job.untaken)
+                job.untaken.clear()
+
+
+class Batcher(WorkQueue[Item, Result]):
+    """Runs whatever waits as one batch, of a summed cost up to `budget`.
+
+    It never waits to fill a batch: batches grow by themselves while the workers are busy.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[list[Item]], Sequence[Result]],
+        *,
+        cost: Callable[[Item], int],
+        budget: int,
+        capacity: int,
+        workers: int,
+        name: str,
+    ) -> None:
+        super().__init__(cost, capacity)
+        self._run, self._budget = run, budget
+        self.start(self._work, workers, name)
+
+    def _work(self) -> None:
+        while not self.closed:
+            self._answer(self._next_batch())
+
+    def _next_batch(self) -> list[Ticket[Item, Result]]:
+        spent = 0
+
+        def accepts(item: Item) -> bool:
+            nonlocal spent
+            first, spent = not spent, spent + self._cost(item)
+            return first or spent <= self._budget
+
+        return self.take(accepts)
+
+    def _answer(self, tickets: list[Ticket[Item, Result]]) -> None:
+        if not tickets:
+            return
+        try:
+            results = self._run([ticket.item for ticket in tickets])
+            for ticket, result in zip(tickets, results, strict=True):
+                ticket.finish(result)
+        except Exception as error:
+            jobs = dict.fromkeys(ticket.job for ticket in tickets)
+            for job in jobs:
+                if len(jobs) == 1:
+                    job.fail(error)
+                else:  # again, one request at a time, so that only the culprit fails
+                    self._answer([ticket for ticket in tickets if ticket.job is job])
+
+
+AnyQueue = WorkQueue[Any, Any]

@@ -1,0 +1,110 @@
+"""The one place where ONNX Runtime sessions are made."""
+
+import io
+import logging
+import os
+from contextlib import redirect_stdout
+from ctypes import CDLL
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import onnxruntime as ort
+
+from trine.errors import DeviceUnavailable
+from trine.runtime.cpus import usable_cpus
+from trine.runtime.onnx_graph import GraphWriter, MemoryModel
+from trine.settings import Device, DeviceChoice, PrecisionChoice
+
+log = logging.getLogger(__name__)
+ort.disable_telemetry_events()
+
+CUDA = "CUDAExecutionProvider"
+CUDA_OPTIONS = {
+    "cudnn_conv_algo_search": "HEURISTIC",  # the default searches again for each new batch size
+    "use_tf32": "0",  # float32 graphs give the CPU's results
+}
+MOST_WORKERS = 8  # beyond this, workers would mostly wait for Python's interpreter lock
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how models run."""
+
+    device: Device = "cpu"
+    threads: int = 1
+    precision: PrecisionChoice = "auto"
+
+    @classmethod
+    def choose(
+        cls,
+        device: DeviceChoice = "auto",
+        threads: int | None = None,
+        precision: PrecisionChoice = "auto",
+    ) -> Self:
+        """Take CUDA when a product really runs on it. Only `auto` falls back to the CPU."""
+        fault = None if device == "cpu" else cuda_fault()
+        if fault and device == "cuda":
+            raise DeviceUnavailable(f"CUDA does not work here: {fault}. Or use --device cpu.")
+        if fault:
+            log.info("Running on the CPU: %s.", fault)
+        chosen: Device = "cpu" if fault or device == "cpu" else "cuda"
+        return cls(chosen, threads or usable_cpus(), precision)
+
+    @property
+    def workers(self) -> int:
+        """Independent batches use CPU cores better than one batch spread over them."""
+        return 1 if self.device == "cuda" else min(self.threads, MOST_WORKERS)
+
+    def open(self, model: Path | MemoryModel, *, callers: int = 1) -> ort.InferenceSession:
+        """A session that fills the CPUs when `callers` threads run it at the same time."""
+        options = ort.SessionOptions()
+        # Callers compute too, and share one pool of helper threads.
+        helpers = max(0, self.threads - callers) if self.device == "cpu" else 0
+        options.intra_op_num_threads = 1 + helpers
+        options.log_severity_level = 3
+        options.enable_mem_pattern = False  # it keeps a plan for every shape that it has seen
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle costs nothing
+        source: Path | bytes
+        if isinstance(model, MemoryModel):
+            values = [ort.OrtValue.ortvalue_from_numpy(array) for array in model.weights.values()]
+            options.add_external_initializers(list(model.weights), values)
+            source = model.proto.SerializeToString()
+        else:
+            source = model
+        providers = [(CUDA, CUDA_OPTIONS)] if self.device == "cuda" else ["CPUExecutionProvider"]
+        session = ort.InferenceSession(source, options, providers=providers, enable_fallback=False)
+        if device_of(session) != self.device:
+            raise DeviceUnavailable(
+                "ONNX Runtime could not start its CUDA provider; install Trine's `cuda` extra"
+            )
+        return session
+
+
+def device_of(session: ort.InferenceSession) -> Device:
+    return "cuda" if CUDA in session.get_providers() else "cpu"
+
+
+@cache
+def cuda_fault() -> str | None:
+    """Why CUDA cannot be used, or None. The GPU wheel lists its provider even with no GPU."""
+    if CUDA not in ort.get_available_providers():
+        return "this build of ONNX Runtime has no CUDA provider"
+    try:
+        CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return "no NVIDIA driver was found"
+    with redirect_stdout(io.StringIO()):  # it prints a line for each library that is missing
+        ort.preload_dlls()
+    probe = GraphWriter("probe")
+    ones = np.ones((1, 1, 2, 2), np.float32)
+    image = probe.input("image", np.float32, ones.shape)
+    # One product from cuBLAS and one convolution from cuDNN.
+    probe.output("sum", probe("Conv", probe("MatMul", image, image), ones), np.float32, None)
+    try:
+        Runtime("cuda").open(probe.model()).run(None, {"image": ones})
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        return str(error).strip()
+    return None

@@ -1,0 +1,1 @@
+"""Translation: from text to tokens, through the decoding engine, and back."""

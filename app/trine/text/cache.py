@@ -1,0 +1,94 @@
+"""The key-value cache: one block of device memory that the decoder writes in place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from trine.runtime.buffers import Buffer, VectorCopier
+from trine.runtime.onnx_graph import Array
+from trine.settings import Device
+from trine.text.spec import Architecture
+
+
+class Move(NamedTuple):
+    """Copy the first `length` positions of one row to another."""
+
+    source: int
+    target: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a pool [tensors, positions, heads, d] is read: each tensor as [rows, heads, capacity, d]."""
+
+    pool: Buffer
+    capacity: int
+
+    @property
+    def rows(self) -> int:
+        return self.pool.shape[1] // self.capacity
+
+    def tensor(self, index: int, rows: int) -> Buffer:
+        _, _, heads, width = self.pool.shape
+        return self.pool[index].viewed_as((rows, heads, self.capacity, width))
+
+    def places(self, row: int, length: int) -> Array:
+        """Where a row's first positions lie, in vectors of width d: [tensors, heads·length]."""
+        tensors, positions, heads, _ = self.pool.shape
+        within = (row * heads + np.arange(heads)[:, None]) * self.capacity + np.arange(length)
+        return np.arange(tensors)[:, None] * (positions * heads) + within.reshape(-1)
+
+
+class KeyValueCache:
+    """The same memory serves many short rows or a few long ones.
+
+    It is rearranged in place, because touching fresh pages costs more than the copy does.
+    """
+
+    def __init__(
+        self, shape: Architecture, positions: int, dtype: DTypeLike, device: Device, copy: VectorCopier
+    ) -> None:
+        self._copy = copy
+        dims = (2 * shape.decoder_layers, positions, shape.heads, shape.head_width)
+        self.layout = Layout(Buffer.zeros(dims, dtype, device), capacity=1)
+
+    def fits(self, rows: int, length: int) -> bool:
+        return rows <= self.layout.rows and length <= self.layout.capacity
+
+    def rearrange(self, rows: int, length: int, kept: Sequence[Move]) -> None:
+        """Make room for `rows` of `length` positions, carrying over only what is `kept`."""
+        old, pool = self.layout, self.layout.pool
+        tensors, positions, heads, width = pool.shape
+        # Slack makes this rare. An odd capacity spreads the heads over the CPU cache's sets.
+        capacity = (length + 12) | 1
+        if rows * capacity > positions:
+            positions = max(rows * capacity, positions * 3 // 2)
+            pool = Buffer.zeros((tensors, positions, heads, width), pool.dtype, pool.device)
+        self.layout = Layout(pool, capacity)
+        self._move(old, kept)
+
+    def move(self, moves: Sequence[Move]) -> None:
+        self._move(self.layout, moves)
+
+    def fill(self, memory: Buffer, sentence: int, row: int) -> None:
+        """Write one sentence of the encoder's output [sentences, length, tensors·heads·d]."""
+        tensors, _, heads, _ = self.layout.pool.shape
+        length = memory.shape[1]
+        of = np.arange(tensors * heads)[:, None] + np.arange(length) * (tensors * heads)
+        self._copy(memory[sentence], of, self.layout.pool, self.layout.places(row, length))
+
+    def _move(self, source: Layout, moves: Sequence[Move]) -> None:
+        if not any(move.length for move in moves):
+            return
+        of = np.hstack([source.places(move.source, move.length) for move in moves])
+        to = np.hstack([self.layout.places(move.target, move.length) for move in moves])
+        # A copy reads everything before it writes, so rows may overlap. Tensors never do, and
+        # large moves go a few tensors at a time to keep that scratch memory small.
+        together = max(1, 8192 // of.shape[1])
+        for first in range(0, len(of), together):
+            part = slice(first, first + together)
+            self._copy(source.pool, of[part], self.layout.pool, to[part])

@@ -1,0 +1,160 @@
+"""Continuous batching: a waiting sentence joins at the next step, and a finished one leaves."""
+
+from dataclasses import dataclass
+from itertools import count, groupby, islice
+
+import numpy as np
+
+from trine.runtime.queues import Ticket, WorkQueue
+from trine.text.cache import Move
+from trine.text.search import Hypothesis, Search, Sentence, start_search
+from trine.text.sessions import Decoder, Lane, TransformerSessions
+
+QUEUE_TOKENS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much one worker decodes at a time. A row is one beam of one sentence."""
+
+    rows: int
+    positions: int  # rows × the longest source, which bounds the caches' memory
+
+    def allows(self, rows: int, longest: int) -> bool:
+        return rows <= self.rows and rows * longest <= self.positions
+
+
+BUDGETS = {"cpu": Budget(rows=96, positions=4096), "cuda": Budget(rows=256, positions=12288)}
+
+
+@dataclass(slots=True)
+class Running:
+    ticket: Ticket[Sentence, Hypothesis]
+    search: Search
+    source_length: int
+    rows: list[int]  # each beam's row in the caches
+
+
+class Engine(WorkQueue[Sentence, Hypothesis]):
+    def __init__(
+        self, sessions: TransformerSessions, workers: int, budget: Budget | None = None
+    ) -> None:
+        super().__init__(lambda sentence: len(sentence.tokens) * sentence.beams, QUEUE_TOKENS)
+        self._sessions = sessions
+        self._budget = budget or BUDGETS[sessions.device]
+        self.start(self._work, workers, "translation")
+
+    def _work(self) -> None:
+        batch = Batch(self._sessions, self._budget)
+        while batch.running or not self.closed:
+            tickets = self._admissible(batch)
+            try:
+                batch.step(tickets, self._sessions.solo if self.alone else self._sessions.shared)
+            except Exception as error:  # the batch fails, and the worker lives
+                for ticket in tickets + [running.ticket for running in batch.running]:
+                    ticket.job.fail(error)
+                batch = Batch(self._sessions, self._budget)
+
+    def _admissible(self, batch: "Batch") -> list[Ticket[Sentence, Hypothesis]]:
+        rows = sum(len(running.rows) for running in batch.running)
+        longest = max((running.source_length for running in batch.running), default=0)
+
+        def accepts(sentence: Sentence) -> bool:
+            nonlocal rows, longest
+            alone = not rows
+            rows, longest = rows + sentence.beams, max(longest, len(sentence.tokens))
+            return alone or self._budget.allows(rows, longest)
+
+        return self.take(accepts, wait=not batch.running)
+
+
+class Batch:
+    """The sentences that one worker is decoding. They fill the first rows of its caches."""
+
+    def __init__(self, sessions: TransformerSessions, budget: Budget) -> None:
+        self._sessions = sessions
+        self._decoder = Decoder(sessions, budget.positions)
+        self.running: list[Running] = []
+
+    def step(self, newcomers: list[Ticket[Sentence, Hypothesis]], lane: Lane) -> None:
+        joining = self._seat(newcomers)
+        rows = sum(len(running.rows) for running in self.running + joining)
+        if not rows:
+            return
+        self._close_gaps(rows, joining)
+        self._make_room(rows, joining)
+        self._encode(lane, joining)
+        self.running += joining
+        self._decode(lane, rows)
+
+    def _seat(self, tickets: list[Ticket[Sentence, Hypothesis]]) -> list[Running]:
+        """Give newcomers the lowest free rows, which finished sentences have just left."""
+        shape = self._sessions.shape
+        used = {row for running in self.running for row in running.rows}
+        free = (row for row in count() if row not in used)
+        return [
+            Running(
+                ticket,
+                start_search(ticket.item, shape.start_token, shape.end_token),
+                len(ticket.item.tokens),
+                list(islice(free, ticket.item.beams)),
+            )
+            for ticket in tickets
+        ]
+
+    def _close_gaps(self, rows: int, joining: list[Running]) -> None:
+        """Move the last rows into gaps that no newcomer took, so that no step computes a gap."""
+        used = {row for running in self.running + joining for row in running.rows}
+        gaps = [row for row in range(rows) if row not in used]
+        for running in self.running if gaps else []:
+            for beam, row in enumerate(running.rows):
+                if row >= rows:
+                    gap = running.rows[beam] = gaps.pop()
+                    self._decoder.own.move([Move(row, gap, running.search.position)])
+                    self._decoder.cross.move([Move(row, gap, running.source_length)])
+
+    def _make_room(self, rows: int, joining: list[Running]) -> None:
+        own = [running.search.position for running in self.running]
+        cross = [running.source_length for running in self.running]
+        longest_source = max(cross + [running.source_length for running in joining])
+        # A translation is about as long as its source, so that much is reserved from the start.
+        for cache, lengths, needed in (
+            (self._decoder.own, own, max(longest_source, 1 + max(own, default=0))),
+            (self._decoder.cross, cross, longest_source),
+        ):
+            if not cache.fits(rows, needed):
+                pairs = zip(self.running, lengths, strict=True)
+                kept = [Move(row, row, length) for each, length in pairs for row in each.rows]
+                cache.rearrange(rows, needed, kept)
+
+    def _encode(self, lane: Lane, joining: list[Running]) -> None:
+        by_length = sorted(joining, key=lambda running: running.source_length)
+        for _, alike in groupby(by_length, key=lambda running: running.source_length):
+            group = list(alike)
+            tokens = np.array([running.ticket.item.tokens for running in group], np.int64)
+            memory = self._sessions.encode(lane, tokens)
+            for index, running in enumerate(group):
+                for row in running.rows:
+                    self._decoder.cross.fill(memory, index, row)
+
+    def _decode(self, lane: Lane, rows: int) -> None:
+        inputs = [(0, 0, 0)] * rows
+        for running in self.running:
+            for row, token in zip(running.rows, running.search.latest, strict=True):
+                inputs[row] = token, running.search.position, running.source_length - 1
+        tokens, positions, source_ends = np.array(inputs, np.int64).T.copy()
+        top = max(running.search.top for running in self.running)
+        scored = self._decoder.step(lane, tokens, positions, source_ends)
+        choices, log_probs = scored[0][:, :top].tolist(), scored[1][:, :top].tolist()
+
+        staying, moves = [], []
+        for running in self.running:
+            search, own = running.search, running.rows
+            forks = search.advance([choices[row] for row in own], [log_probs[row] for row in own])
+            if search.result is not None:
+                running.ticket.finish(search.result)
+            elif not running.ticket.abandoned:
+                staying.append(running)
+                moves += [Move(own[parent], own[child], search.position) for parent, child in forks]
+        self._decoder.own.move(moves)
+        self.running = staying

@@ -1,0 +1,191 @@
+"""Writes a Transformer's two ONNX graphs from its weights, with no PyTorch.
+
+encoder: tokens [sentences, length] → memory [sentences, length, 2·layers·heads·d], the keys and
+    values of every cross-attention layer. Sentences run together only when equally long.
+decoder: one token for each row, each at its own position → the likeliest next tokens.
+"""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import onnx
+
+from trine.runtime.onnx_graph import Array, GraphWriter, MemoryModel, external_tensor
+from trine.settings import Precision
+from trine.text.arithmetic import EMBEDDING, CacheView, FloatArithmetic, Int8Arithmetic
+from trine.text.spec import CHOICES, DECODER, ENCODER, MOST_POSITIONS, WEIGHTS, Architecture
+from trine.text.weights import Weights
+
+
+def write_encoder(shape: Architecture, weights: Weights, precision: Precision) -> MemoryModel:
+    return _Writer("encoder", shape, weights, precision).encoder()
+
+
+def write_decoder(shape: Architecture, weights: Weights, precision: Precision) -> MemoryModel:
+    return _Writer("decoder", shape, weights, precision).decoder()
+
+
+def save_graphs(folder: Path, shape: Architecture) -> None:
+    """Add the float32 graphs to a bundle. They point into its weights file, and copy nothing."""
+    weights = Weights(folder / WEIGHTS)
+    for file, write in ((ENCODER, write_encoder), (DECODER, write_decoder)):
+        model = write(shape, weights, "fp32")
+        for tensor in model.proto.graph.initializer:
+            if (name := tensor.name) in model.weights:
+                offset = weights.offset(name)
+                tensor.CopyFrom(external_tensor(name, model.weights[name], WEIGHTS, offset))
+        onnx.save(model.proto, folder / file)
+
+
+def relative_buckets(offsets: Array, shape: Architecture, *, both_ways: bool) -> Array:
+    """T5's bucket for each offset = key − query (Raffel et al. 2020).
+
+    Half of a direction's buckets are exact; the rest widen logarithmically.
+    """
+    buckets = shape.relative_buckets // 2 if both_ways else shape.relative_buckets
+    distance = np.abs(offsets) if both_ways else np.maximum(-offsets, 0)
+    exact = buckets // 2
+    growth = np.log(np.maximum(distance, 1) / exact) / math.log(shape.relative_distance / exact)
+    far = np.minimum(exact + (growth * (buckets - exact)).astype(np.int64), buckets - 1)
+    ahead = buckets * (offsets > 0) if both_ways else 0
+    return np.where(distance < exact, distance, far) + ahead
+
+
+class _Writer:
+    def __init__(
+        self, stack: str, shape: Architecture, weights: Weights, precision: Precision
+    ) -> None:
+        self.stack, self.shape = stack, shape
+        self.op = GraphWriter(stack)
+        arithmetic = Int8Arithmetic if precision == "int8" else FloatArithmetic
+        self.math = arithmetic(self.op, shape, weights, precision)
+
+    def encoder(self) -> MemoryModel:
+        op, shape, linear = self.op, self.shape, self.math.linear
+        tokens = op.input("tokens", np.int64, ["sentences", "length"])
+        positions = self.count_to(op("Gather", op("Shape", tokens), np.int64(1)))
+        x = self.embed(tokens, positions)
+        bias = None
+        if shape.positions == "relative":
+            table = self.relative_bias(op("Sub", op("Unsqueeze", positions, [1]), positions))
+            bias = self.math.narrow(op("Unsqueeze", op("Transpose", table, perm=[2, 0, 1]), [0]))
+        for index in range(shape.encoder_layers):
+            layer = f"encoder.{index}"
+            qkv = linear(self.norm(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
+            mixed = op(
+                "Attention",
+                *op.many(3, "Split", self.math.narrow(qkv), axis=2, num_outputs=3),
+                bias,
+                q_num_heads=shape.heads,
+                kv_num_heads=shape.heads,
+                scale=shape.attention_scale,
+            )
+            x = op("Add", x, linear(self.math.wide(mixed), f"{layer}.attention.out", large=True))
+            x = self.feed_forward(x, layer)
+        memory = self.math.as_cached(linear(self.norm(x, "encoder_norm"), "memory"))
+        op.output("memory", memory, self.math.cache_dtype, ["sentences", "length", None])
+        return op.model()
+
+    def decoder(self) -> MemoryModel:
+        op, shape, linear = self.op, self.shape, self.math.linear
+        tokens = op.input("tokens", np.int64, ["rows"])
+        positions = op.input("positions", np.int64, ["rows"])
+        source_ends = op.input("source_ends", np.int64, ["rows"])  # length − 1
+        own, cross = self.cache_inputs("self"), self.cache_inputs("cross")
+        own_view = self.view(positions, own[0], relative=shape.positions == "relative")
+        cross_view = self.view(source_ends, cross[0], relative=False)
+        x = self.embed(op("Unsqueeze", tokens, [1]), op("Unsqueeze", positions, [1]))
+        for index in range(shape.decoder_layers):
+            layer, keys, values = f"decoder.{index}", 2 * index, 2 * index + 1
+            qkv = linear(self.norm(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
+            mixed = self.math.attend(qkv, own[keys], own[values], own_view, append=True)
+            x = op("Add", x, linear(mixed, f"{layer}.attention.out", large=True))
+            query = linear(self.norm(x, f"{layer}.cross_norm"), f"{layer}.cross.query")
+            mixed = self.math.attend(query, cross[keys], cross[values], cross_view, append=False)
+            x = op("Add", x, linear(mixed, f"{layer}.cross.out", large=True))
+            x = self.feed_forward(x, layer)
+        x = op("Mul", self.norm(x, "decoder_norm"), np.float32(shape.output_scale))
+        choices, probabilities = self.choose(x)
+        op.output("choices", choices, np.int64, ["rows", CHOICES])
+        op.output("probabilities", probabilities, np.float32, ["rows", CHOICES])
+        return op.model()
+
+    def cache_inputs(self, kind: Literal["self", "cross"]) -> list[str]:
+        dims = ("rows", self.shape.heads, f"{kind}_capacity", self.shape.head_width)
+        names = self.shape.cache_names(kind)
+        return [self.op.input(name, self.math.cache_dtype, dims) for name in names]
+
+    def view(self, last: str, cache: str, *, relative: bool) -> CacheView:
+        op = self.op
+        behind = op("Sub", op("Unsqueeze", last, [1]), self.count_to(self.math.span(last, cache)))
+        bias = None
+        if relative:
+            bias = op("Unsqueeze", op("Transpose", self.relative_bias(behind), perm=[0, 2, 1]), [2])
+        return self.math.view(last, behind, bias)
+
+    def count_to(self, end: str | np.int64) -> str:
+        return self.op("Range", np.int64(0), end, np.int64(1))
+
+    def embed(self, tokens: str, positions: str) -> str:
+        """√d·E[token] + PE[position], with PE[p] = sin(p·ω) ‖ cos(p·ω), ω_i = 10000^(−2i/d)."""
+        op, shape = self.op, self.shape
+        x = op("Mul", self.math.embed(tokens), np.float32(shape.embedding_scale))
+        if shape.positions != "sinusoidal":
+            return x
+        rates = (10000.0 ** (-np.arange(0, shape.width, 2) / shape.width)).astype(np.float32)
+        every = op.cast(op("Unsqueeze", self.count_to(np.int64(MOST_POSITIONS)), [1]), np.float32)
+        angles = op("Mul", every, rates)
+        table = op("Concat", op("Sin", angles), op("Cos", angles), axis=1)  # folds at load time
+        return op("Add", x, op("Gather", table, positions))
+
+    def relative_bias(self, behind: str) -> str:
+        """Each head's learnt bias for keys that lie `behind` their query: [...] → [..., heads]."""
+        op, reach = self.op, self.shape.relative_distance
+        offsets = -np.arange(-reach, reach + 1)
+        buckets = relative_buckets(offsets, self.shape, both_ways=self.stack == "encoder")
+        table = op("Gather", self.math.parameter(f"{self.stack}_positions.weight"), buckets)
+        clipped = op("Clip", behind, np.int64(-reach), np.int64(reach))
+        return op("Gather", table, op("Add", clipped, np.int64(reach)))
+
+    def norm(self, x: str, layer: str) -> str:
+        gain, epsilon = self.math.parameter(f"{layer}.weight"), self.shape.norm_epsilon
+        if self.shape.norm == "rms":
+            return self.op("RMSNormalization", x, gain, epsilon=epsilon)
+        bias = self.math.parameter(f"{layer}.bias")
+        return self.op("LayerNormalization", x, gain, bias, epsilon=epsilon)
+
+    def feed_forward(self, x: str, layer: str) -> str:
+        hidden = self.math.linear(self.norm(x, f"{layer}.feed_norm"), f"{layer}.up")
+        return self.op("Add", x, self.math.linear(hidden, f"{layer}.down", relu=True, large=True))
+
+    def choose(self, x: str) -> tuple[str, str]:
+        """The likeliest next tokens and their probabilities, from x [rows, 1, width].
+
+        Nine tenths of T5's int8 error arise in the output layer. So that layer only nominates
+        tokens, and their logits are computed again from the unquantised embedding.
+        """
+        op = self.op
+        rough = self.math.linear(x, EMBEDDING)
+        shares, nominees = self.likeliest(op("Softmax", rough))
+        exact = op("ReduceSum", op("Mul", self.math.embed(nominees), x), [2], keepdims=0)
+        # The nominees keep their joint probability, and share it out by their exact logits.
+        joint = op("ReduceSum", shares, [1])
+        probabilities, order = op.many(2, "TopK", op("Mul", op("Softmax", exact), joint), [CHOICES])
+        return op("GatherElements", nominees, order, axis=1), probabilities
+
+    def likeliest(self, scores: str) -> tuple[str, str]:
+        """The exact top k, found within the k blocks with the highest maxima.
+
+        A maximum is vectorised and TopK is not, so this is several times faster on the CPU.
+        """
+        op, vocabulary = self.op, self.shape.vocabulary
+        size = math.gcd(vocabulary, 64)
+        blocks = op("Reshape", scores, [0, vocabulary // size, size])
+        maxima = op("ReduceMax", blocks, [2], keepdims=0)
+        _, best = op.many(2, "TopK", maxima, [min(CHOICES, vocabulary // size)])
+        pool = op("Flatten", op("GatherND", blocks, op("Unsqueeze", best, [2]), batch_dims=1))
+        values, places = op.many(2, "TopK", pool, [CHOICES])
+        block = op("GatherElements", best, op("Div", places, [size]), axis=1)
+        return values, op("Add", op("Mul", block, [size]), op("Mod", places, [size]))

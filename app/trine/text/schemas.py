@@ -1,0 +1,59 @@
+"""The bodies of `/v1/translate`."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
+
+from trine.runtime.model import ModelReply, ModelRequest
+from trine.text.spec import MOST_BEAMS
+
+MOST_TEXTS = 20_000
+MOST_CHARACTERS = 2_000_000
+
+
+def _texts(value: Any) -> str | list[str]:
+    """Written out because a union would report a fault once for each of its sides."""
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, list):
+        raise ValueError("should be a string or a list of strings")
+    if len(texts) > MOST_TEXTS:
+        raise ValueError(f"{len(texts):,} texts are over the limit of {MOST_TEXTS:,}")
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise ValueError(f"item {index} should be a string")
+    if (length := sum(map(len, texts))) > MOST_CHARACTERS:
+        raise ValueError(f"{length:,} characters are over the limit of {MOST_CHARACTERS:,}")
+    return value if isinstance(value, str) else texts
+
+
+Texts = Annotated[str | list[str], PlainValidator(_texts, json_schema_input_type=str | list[str])]
+Language = Annotated[str, Field(min_length=1, max_length=35), AfterValidator(str.lower)]
+
+
+class TranslateRequest(ModelRequest):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"text": "The house is small. I like it.", "source": "en", "target": "de"}]
+        }
+    )
+
+    text: Texts = Field(description="Paragraphs are split into sentences; whitespace is kept.")
+    source: Language = Field(description="A language code, such as `en` or `en-GB`.")
+    target: Language
+    beams: int = Field(default=1, ge=1, le=MOST_BEAMS, description="1 is greedy search.")
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.text] if isinstance(self.text, str) else self.text
+
+
+class Translation(BaseModel):
+    text: str
+    confidence: float = Field(
+        description="From 0 to 1: the geometric mean token probability of the weakest sentence."
+    )
+    warnings: list[str]
+
+
+class TranslateReply(ModelReply):
+    translations: list[Translation] = Field(description="In the order of the input.")

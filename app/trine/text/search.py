@@ -1,0 +1,106 @@
+"""Greedy and beam search for one sentence, on plain lists. The engine supplies the scores."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+Fork = tuple[int, int]  # this beam's past becomes that beam's too
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    tokens: list[int]  # with the prefix and the end token
+    beams: int
+    longest_output: int
+
+
+class Hypothesis(NamedTuple):
+    score: float  # the mean log-probability of a token, the end token included
+    tokens: list[int]  # without the end token
+    complete: bool  # False if it ran into the length limit
+
+
+class Search(Protocol):
+    position: int  # how many tokens have been chosen
+    latest: list[int]  # each beam's last token, which the decoder reads next
+    top: int  # how many choices it needs for each beam
+    result: Hypothesis | None
+
+    def advance(self, choices: list[list[int]], log_probs: list[list[float]]) -> list[Fork]:
+        """Choose the next tokens from each beam's likeliest ones."""
+
+
+def start_search(sentence: Sentence, start_token: int, end_token: int) -> Search:
+    kind = GreedySearch if sentence.beams == 1 else BeamSearch
+    return kind(sentence, start_token, end_token)
+
+
+class GreedySearch:
+    def __init__(self, sentence: Sentence, start_token: int, end_token: int) -> None:
+        self.position, self.latest, self.top = 0, [start_token], 1
+        self.result: Hypothesis | None = None
+        self._limit, self._end = sentence.longest_output, end_token
+        self._tokens: list[int] = []
+        self._total = 0.0
+
+    def advance(self, choices: list[list[int]], log_probs: list[list[float]]) -> list[Fork]:
+        token = self.latest[0] = choices[0][0]
+        self.position += 1
+        self._total += log_probs[0][0]
+        if token != self._end:
+            self._tokens.append(token)
+        if token == self._end or self.position == self._limit:
+            self.result = Hypothesis(self._total / self.position, self._tokens, token == self._end)
+        return []
+
+
+class BeamSearch:
+    """Ranks finished hypotheses by Σ log p / length, and stops as `transformers` does: when there
+    is one for each beam, and the best running one, at its present length, beats none of them."""
+
+    def __init__(self, sentence: Sentence, start_token: int, end_token: int) -> None:
+        self.position, self.latest = 0, [start_token] * sentence.beams
+        self.top = sentence.beams + 1  # at most one of a beam's choices is the end token
+        self.result: Hypothesis | None = None
+        self._limit, self._end = sentence.longest_output, end_token
+        self._tokens: list[list[int]] = [[]]  # all beams start alike, so only one counts
+        self._totals = [0.0]
+        self._finished: list[Hypothesis] = []
+
+    def advance(self, choices: list[list[int]], log_probs: list[list[float]]) -> list[Fork]:
+        beams = len(self.latest)
+        self.position += 1
+        candidates = [
+            (total + log_prob, parent, token)
+            for parent, total in enumerate(self._totals)
+            for token, log_prob in zip(choices[parent][: self.top], log_probs[parent], strict=False)
+        ]
+        candidates.sort(reverse=True)
+        for total, parent, token in candidates[:beams]:
+            if token == self._end or self.position == self._limit:
+                tokens = self._tokens[parent] + ([] if token == self._end else [token])
+                self._finished.append(Hypothesis(total / self.position, tokens, token == self._end))
+        self._finished = sorted(self._finished, reverse=True)[:beams]
+        running = [candidate for candidate in candidates if candidate[2] != self._end][:beams]
+        hopeless = (
+            len(self._finished) == beams
+            and running[0][0] / self.position <= self._finished[-1].score
+        )
+        if hopeless or self.position == self._limit:
+            self.result = self._finished[0]
+            return []
+        return self._continue_with(running)
+
+    def _continue_with(self, running: list[tuple[float, int, int]]) -> list[Fork]:
+        """A parent's best child stays in its beam, so only further children need a copy."""
+        unclaimed = {parent for _, parent, _ in running}
+        spare = [beam for beam in range(len(running)) if beam not in unclaimed]
+        pasts, forks = self._tokens, []
+        self._tokens, self._totals = [[] for _ in running], [0.0] * len(running)
+        for total, parent, token in running:
+            beam = parent if parent in unclaimed else spare.pop()
+            unclaimed.discard(parent)
+            if beam != parent:
+                forks.append((parent, beam))
+            self._tokens[beam], self._totals[beam] = [*pasts[parent], token], total
+            self.latest[beam] = token
+        return forks

@@ -1,0 +1,57 @@
+"""What a translation bundle says about itself, and the files that it holds."""
+
+from typing import Literal
+
+from pydantic import BaseModel, PositiveInt
+
+WEIGHTS = "weights.safetensors"
+TOKENIZER = "tokenizer.model"
+ENCODER = "encoder.onnx"
+DECODER = "decoder.onnx"
+
+MOST_POSITIONS = 512
+CHOICES = 12  # next tokens that the decoder offers for each row
+MOST_BEAMS = 8
+
+
+class Architecture(BaseModel):
+    """A pre-norm encoder-decoder Transformer with ReLU and one embedding for input and output.
+
+    A layer has a bias if the weights hold one.
+    """
+
+    vocabulary: PositiveInt
+    width: PositiveInt
+    heads: PositiveInt
+    head_width: PositiveInt
+    feed_width: PositiveInt
+    encoder_layers: PositiveInt
+    decoder_layers: PositiveInt
+    norm: Literal["layer", "rms"]
+    norm_epsilon: float
+    positions: Literal["sinusoidal", "relative"]
+    relative_buckets: PositiveInt = 32
+    relative_distance: PositiveInt = 128
+    embedding_scale: float = 1.0
+    attention_scale: float = 1.0
+    output_scale: float = 1.0
+    start_token: int
+    end_token: int
+
+    def cache_names(self, kind: Literal["self", "cross"]) -> list[str]:
+        """The decoder's inputs for one cache, in the order of the encoder's `memory`."""
+        layers = range(self.decoder_layers)
+        return [f"{kind}.{layer}.{part}" for layer in layers for part in ("keys", "values")]
+
+
+class Direction(BaseModel):
+    source: str
+    target: str
+    prefix: list[int]  # the tokens that ask the model for this direction
+
+
+class TranslatorSpec(BaseModel):
+    family: Literal["trine", "t5"]
+    architecture: Architecture
+    directions: list[Direction]
+    longest_source: PositiveInt  # in tokens; a longer sentence is translated in parts

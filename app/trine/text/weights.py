@@ -1,0 +1,31 @@
+"""Reading a safetensors file one tensor at a time, so that it is never in memory whole."""
+
+import json
+from pathlib import Path
+
+from safetensors import safe_open
+
+from trine.runtime.onnx_graph import Array
+
+
+class Weights:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with safe_open(path, "numpy") as tensors:
+            self._names = set(tensors.keys())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> Array:
+        # Opened anew each time: the pages of an open mapping count as resident memory.
+        with safe_open(self.path, "numpy") as tensors:
+            tensor: Array = tensors.get_tensor(name)
+        return tensor
+
+    def offset(self, name: str) -> int:
+        """Where a tensor's bytes start: after an 8-byte length and a JSON header of that length."""
+        with self.path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            start: int = json.loads(file.read(length))[name]["data_offsets"][0]
+        return 8 + length + start

@@ -1,0 +1,1 @@
+"""PyTorch networks, data readers and recipes that make Trine bundles."""

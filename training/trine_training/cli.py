@@ -1,0 +1,184 @@
+"""The `trine train` commands."""
+
+import inspect
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import JsonValue
+
+from trine.runtime.bundle import Provenance
+from trine.settings import DeviceChoice
+from trine_training.graphs.layers import LayerName
+from trine_training.graphs.recipes import GraphsConfig, NodesConfig, train_graphs, train_nodes
+from trine_training.images.gan_recipe import GanConfig, train_gan
+from trine_training.images.pixelcnn_recipe import PixelCnnConfig, train_pixelcnn
+from trine_training.options import OptimizerName, Run
+from trine_training.text.translator import TranslatorConfig, train_translator
+
+app = typer.Typer(
+    help="Train a model and export it as a bundle.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def shared(text: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Every model", **limits)
+
+
+def size(text: str) -> Any:
+    return typer.Option(help=text, min=1, rich_help_panel="Network")
+
+
+@dataclass(kw_only=True)
+class SharedOptions:
+    out: Annotated[Path, shared("The bundle's folder. Its name is the model's name.")]
+    minutes: Annotated[
+        float | None, shared("A wall-clock budget for the whole command: 10 if unset.", min=0.01)
+    ] = None
+    steps: Annotated[int | None, shared("An exact, repeatable number of steps.", min=1)] = None
+    seed: Annotated[int, shared("Seeds the split, weights and batches.", min=0, max=2**32)] = 0
+    device: Annotated[DeviceChoice, shared("`auto` takes CUDA if PyTorch finds it.")] = "auto"
+    resume: Annotated[bool, shared("Go on from OUT.checkpoint.", "--resume")] = False
+    optimizer: Annotated[OptimizerName, shared("SGD has Nesterov momentum.")] = "adamw"
+    learning_rate: Annotated[float | None, shared("The schedule's peak.", min=1e-9)] = None
+    credit: Annotated[str | None, shared("The data's source and licence, to record.")] = None
+
+
+def command(own: Callable[..., None]) -> Callable[..., None]:
+    """Register `own(run, ...)` as a command with its own options and the shared ones."""
+    _, *parameters = inspect.signature(own).parameters.values()
+    parameters += inspect.signature(SharedOptions).parameters.values()
+
+    def invoke(context: typer.Context, **values: Any) -> None:
+        provenance = recorded(own.__name__, parameters, values)
+        common = {each.name: values.pop(each.name) for each in fields(SharedOptions)}
+        provenance.credit = common.pop("credit")
+        own(Run(**common, **(context.obj or {}), provenance=provenance), **values)
+
+    context = inspect.signature(invoke).parameters["context"]
+    invoke.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
+    invoke.__annotations__ = {each.name: each.annotation for each in (context, *parameters)}
+    app.command(own.__name__, help=own.__doc__)(invoke)
+    return own
+
+
+def recorded(name: str, parameters: list[inspect.Parameter], values: dict[str, Any]) -> Provenance:
+    """The command as the manifest keeps it: with files' names, and without their folders."""
+    words, options, data = ["trine", "train", name], dict[str, JsonValue](), []
+    for parameter in parameters:
+        key, value = parameter.name, values[parameter.name]
+        if isinstance(value, Path):
+            value = value.resolve().name
+            data += [] if key == "out" else [value]
+        if key != "credit":
+            options[key] = value
+        flag = f"--{key.replace('_', '-')}"
+        if key == "data":
+            words.append(value)
+        elif value != parameter.default:
+            words += [flag] if value is True else [flag, str(value).removesuffix(".0")]
+    return Provenance(command=shlex.join(words), data=data, options=options)
+
+
+def names(labels: str | None) -> list[str] | None:
+    return [name.strip() for name in labels.split(",")] if labels else None
+
+
+IdxFolder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="IDX files' folder.")]
+Labels = Annotated[str | None, typer.Option(help="Class names in order, separated by commas.")]
+Layer = Annotated[LayerName, typer.Option(help="The kind of layer.", rich_help_panel="Network")]
+Width = Annotated[int, size("Features of each node or token.")]
+Depth = Annotated[int, size("How many layers.")]
+Channels = Annotated[int, size("Features of each pixel.")]
+
+
+@command
+def translator(
+    run: Run,
+    data: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="source<TAB>target")],
+    source: Annotated[str, typer.Option(help="The first column's language code.")],
+    target: Annotated[str, typer.Option(help="The second column's language code.")],
+    test: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Pairs for the final score.")
+    ] = None,
+    both_directions: Annotated[
+        bool, typer.Option("--both-directions", help="Learn target to source too.")
+    ] = False,
+    vocabulary: Annotated[int, size("The most tokens.")] = TranslatorConfig.vocabulary,
+    width: Width = TranslatorConfig.width,
+    encoder_layers: Depth = TranslatorConfig.encoder_layers,
+    decoder_layers: Depth = TranslatorConfig.decoder_layers,
+    dropout: Annotated[
+        float, typer.Option(min=0, max=0.9, rich_help_panel="Network", help="Raise for little data.")
+    ] = TranslatorConfig.dropout,
+) -> None:
+    """A Transformer, from sentence pairs."""
+    config = TranslatorConfig(
+        data=data,
+        source=source,
+        target=target,
+        test=test,
+        both_directions=both_directions,
+        vocabulary=vocabulary,
+        width=width,
+        encoder_layers=encoder_layers,
+        decoder_layers=decoder_layers,
+        dropout=dropout,
+    )
+    train_translator(config, run)
+
+
+@command
+def nodes(
+    run: Run,
+    nodes: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A row for each node.")],
+    edges: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A row for each edge.")],
+    target: Annotated[str, typer.Option(help="The column of the nodes table to predict.")],
+    layer: Layer = NodesConfig.layer,
+    width: Width = NodesConfig.width,
+    layers: Depth = NodesConfig.layers,
+) -> None:
+    """A classifier of one graph's nodes, from two tables."""
+    config = NodesConfig(
+        nodes=nodes, edges=edges, target=target, layer=layer, width=width, layers=layers
+    )
+    train_nodes(config, run)
+
+
+@command
+def graphs(
+    run: Run,
+    data: Annotated[Path, typer.Argument(exists=True, help="A TU data set's folder or zip.")],
+    layer: Layer = GraphsConfig.layer,
+    width: Width = GraphsConfig.width,
+    layers: Depth = GraphsConfig.layers,
+) -> None:
+    """A classifier of whole graphs."""
+    train_graphs(GraphsConfig(data=data, layer=layer, width=width, layers=layers), run)
+
+
+@command
+def pixelcnn(
+    run: Run,
+    data: IdxFolder,
+    labels: Labels = None,
+    channels: Channels = PixelCnnConfig.channels,
+    layers: Depth = PixelCnnConfig.layers,
+) -> None:
+    """A gated, class-conditional PixelCNN."""
+    config = PixelCnnConfig(data=data, labels=names(labels), channels=channels, layers=layers)
+    train_pixelcnn(config, run)
+
+
+@command
+def gan(
+    run: Run, data: IdxFolder, labels: Labels = None, channels: Channels = GanConfig.channels
+) -> None:
+    """A class-conditional GAN."""
+    train_gan(GanConfig(data=data, labels=names(labels), channels=channels), run)

@@ -1,0 +1,1 @@
+"""Training graph networks."""

@@ -1,0 +1,148 @@
+"""The one training loop."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+from typing import Generic
+
+import torch
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+from trine.errors import InvalidInput
+from trine.runtime.cpus import usable_cpus
+from trine_training.checkpoint import TrainingState
+from trine_training.options import Run
+from trine_training.recipe import Network, Objective, Recipe
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 20
+SGD_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class Trained(Generic[Network]):
+    network: Network  # the best on validation data, on the CPU and in evaluation mode
+    steps: int
+
+
+def rate_factor(fraction: float, warm_up: float) -> float:
+    """A linear rise, then half a cosine down to zero (Loshchilov and Hutter 2017)."""
+    if fraction < warm_up:
+        return fraction / warm_up
+    return 0.5 * (1 + math.cos(math.pi * (fraction - warm_up) / (1 - warm_up)))
+
+
+def gains_from_bfloat16(device: torch.device) -> bool:
+    """Only native bfloat16 is faster than float32; emulated, it is slower."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def fit(recipe: Recipe[Network], run: Run) -> Trained[Network]:
+    """Train until the run's steps or minutes are spent, and return the best weights."""
+    torch.set_num_threads(usable_cpus())
+    return _Trainer(recipe, run).fit()
+
+
+class _Trainer(Generic[Network]):
+    def __init__(self, recipe: Recipe[Network], run: Run) -> None:
+        self.recipe, self.run, self.tuning = recipe, run, recipe.tuning
+        self.objectives = recipe.objectives()
+        self.state = TrainingState(recipe, self.objectives, run)
+        if run.resume and run.checkpoint.exists():
+            self.state.load(run.checkpoint)
+            log.info("Resuming from step %d of %s.", self.state.progress.step, run.checkpoint)
+        elif run.resume:
+            log.info("There is no %s yet, so training starts afresh.", run.checkpoint)
+        self.device = run.torch_device
+        self.half = self.tuning.half_precision and gains_from_bfloat16(self.device)
+        default_rate = SGD_RATE if run.optimizer == "sgd" else self.tuning.learning_rate
+        self.peak_rate = run.learning_rate or default_rate
+        self.most_steps = run.steps or self.tuning.most_steps
+        self.began, self.began_at = time.monotonic(), self.state.progress.fraction
+        held_back = min(self.tuning.export_seconds, run.seconds / 2)
+        self.seconds = max(run.seconds_left - held_back, 1e-3)
+
+    def fraction(self, step: float) -> float:
+        """How far the schedule is: by steps or by the clock, whichever will run out first."""
+        if self.run.steps:
+            return min(1.0, step / self.most_steps)
+        spent = (time.monotonic() - self.began) / self.seconds
+        return min(1.0, max(step / self.most_steps, self.began_at + (1 - self.began_at) * spent))
+
+    def fit(self) -> Trained[Network]:
+        progress, marks = self.state.progress, self.tuning.validations
+        if self.run.steps:
+            progress.fraction = self.fraction(progress.step)
+        console = Console(stderr=True)
+        columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        saved = -math.inf
+        with Progress(*columns, console=console) as bar:
+            task = bar.add_task("training", total=1.0, completed=progress.fraction)
+            while progress.fraction < 1:
+                loss = self.step()
+                before, progress.fraction = progress.fraction, self.fraction(progress.step)
+                if int(progress.fraction * marks) > int(before * marks):
+                    status = self.validate(loss)
+                    bar.update(task, description=status)
+                    tenth = int(progress.fraction * 10) > int(before * 10)
+                    if tenth and not console.is_terminal:  # a log file shows no moving bar
+                        console.print(f"{progress.fraction:4.0%} {status}", soft_wrap=True)
+                if progress.fraction == 1 or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    self.state.save(self.run.checkpoint)
+                    saved = time.monotonic()
+                bar.update(task, completed=progress.fraction)
+        return Trained(self.state.best.cpu().eval(), progress.step)
+
+    def step(self) -> torch.Tensor:
+        step = self.state.progress.step
+        torch.manual_seed(self.run.seed * 1_000_003 + step)  # a resumed run draws the same
+        rate = self.peak_rate * rate_factor(self.fraction(step + 0.5), self.tuning.warm_up)
+        if not self.state.network.training:
+            self.state.network.train()
+        pairs = zip(self.objectives, self.state.optimizers, strict=True)
+        losses = [self.update(objective, optimizer, rate) for objective, optimizer in pairs]
+        if self.tuning.average:
+            self.update_average(min(self.tuning.average, (1 + step) / (10 + step)))
+        self.state.progress.step += 1
+        return losses[-1]
+
+    def update(
+        self, objective: Objective, optimizer: torch.optim.Optimizer, rate: float
+    ) -> torch.Tensor:
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):
+            loss = objective.loss(self.state.progress.step)
+        optimizer.zero_grad()
+        loss.backward(inputs=parameters)
+        torch.nn.utils.clip_grad_norm_(parameters, self.tuning.clip)
+        for group in optimizer.param_groups:
+            group["lr"] = rate
+        optimizer.step()
+        return loss.detach()
+
+    @torch.no_grad()
+    def update_average(self, decay: float) -> None:
+        averaged, current = (
+            [each for each in (*network.parameters(), *network.buffers()) if each.is_floating_point()]
+            for network in (self.state.averaged, self.state.network)
+        )
+        torch._foreach_lerp_(averaged, current, 1 - decay)
+
+    @torch.no_grad()
+    def validate(self, loss: torch.Tensor) -> str:
+        progress, candidate = self.state.progress, self.state.averaged
+        value = self.recipe.validate(candidate.eval()) if loss.isfinite() else math.nan
+        if not math.isfinite(value):
+            raise InvalidInput(f"training diverged by step {progress.step}; lower --learning-rate")
+        if value <= progress.best:
+            progress.best, progress.best_step = value, progress.step
+            self.state.best.load_state_dict(candidate.state_dict())
+        return (
+            f"step {progress.step:,}  loss {loss.item():.3f}  "
+            f"{self.recipe.metric} {value:.3f} (best {progress.best:.3f})"
+        )
