@@ -68,7 +68,9 @@ def serve(
 
 @app.command()
 def pull(
-    source: Annotated[str, typer.Argument(help="A hub id such as google-t5/t5-small, or a folder.")],
+    source: Annotated[
+        str, typer.Argument(help="A hub id such as google-t5/t5-small, or a folder.")
+    ],
     models: Models = None,
 ) -> None:
     """Convert a T5 checkpoint into a bundle."""

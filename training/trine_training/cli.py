@@ -115,7 +115,8 @@ def translator(
     encoder_layers: Depth = TranslatorConfig.encoder_layers,
     decoder_layers: Depth = TranslatorConfig.decoder_layers,
     dropout: Annotated[
-        float, typer.Option(min=0, max=0.9, rich_help_panel="Network", help="Raise for little data.")
+        float,
+        typer.Option(min=0, max=0.9, rich_help_panel="Network", help="Raise for little data."),
     ] = TranslatorConfig.dropout,
 ) -> None:
     """A Transformer, from sentence pairs."""

@@ -38,7 +38,7 @@ def rate_factor(fraction: float, warm_up: float) -> float:
 def gains_from_bfloat16(device: torch.device) -> bool:
     """Only native bfloat16 is faster than float32; emulated, it is slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
@@ -82,7 +82,7 @@ class _Trainer(Generic[Network]):
         columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
         saved = -math.inf
         with Progress(*columns, console=console) as bar:
-            task = bar.add_task("training", total=1.0, completed=progress.fraction)
+            task = bar.add_task("training", total=1.0)
             while progress.fraction < 1:
                 loss = self.step()
                 before, progress.fraction = progress.fraction, self.fraction(progress.step)
@@ -128,7 +128,11 @@ class _Trainer(Generic[Network]):
     @torch.no_grad()
     def update_average(self, decay: float) -> None:
         averaged, current = (
-            [each for each in (*network.parameters(), *network.buffers()) if each.is_floating_point()]
+            [
+                each
+                for each in (*network.parameters(), *network.buffers())
+                if each.is_floating_point()
+            ]
             for network in (self.state.averaged, self.state.network)
         )
         torch._foreach_lerp_(averaged, current, 1 - decay)

@@ -61,7 +61,9 @@ def _parsed(content: bytes) -> Any:
 def _graphs(value: Any) -> Any:
     """Like `_plain`, but a graph's matrices stay in simdjson's buffer for NumPy to take."""
     if isinstance(value, simdjson.Array):
-        return [_graphs(each) if isinstance(each, simdjson.Object) else _plain(each) for each in value]
+        return [
+            _graphs(each) if isinstance(each, simdjson.Object) else _plain(each) for each in value
+        ]
     if isinstance(value, simdjson.Object):
         _check_width(value)
         return {key: value[key] if key in MATRIX_FIELDS else _plain(value[key]) for key in value}

@@ -46,7 +46,9 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def install(app: FastAPI) -> None:
     @app.exception_handler(errors.TrineError)
     async def refused(_: Request, error: errors.TrineError) -> Response:
-        return problem(next(STATUS[kind] for kind in type(error).mro() if kind in STATUS), str(error))
+        return problem(
+            next(STATUS[kind] for kind in type(error).mro() if kind in STATUS), str(error)
+        )
 
     @app.exception_handler(HTTPException)
     async def not_routed(request: Request, error: HTTPException) -> Response:

@@ -29,7 +29,9 @@ def settings_of(request: Request) -> Settings:
 
 
 def model_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=[tag], route_class=ModelRoute, responses=problems.DOCUMENTED)
+    return APIRouter(
+        prefix="/v1", tags=[tag], route_class=ModelRoute, responses=problems.DOCUMENTED
+    )
 
 
 class ModelRoute(APIRoute):

@@ -37,7 +37,9 @@ class GraphModel(Model):
         self.spec = bundle.spec(GraphSpec)
         self.network = GraphNetwork(bundle.folder, runtime)
         self.device = self.network.device
-        self.network([Graph(np.ones((2, self.spec.features.width), np.float32), np.eye(2, dtype=int))])
+        self.network(
+            [Graph(np.ones((2, self.spec.features.width), np.float32), np.eye(2, dtype=int))]
+        )
         self.queue = Batcher(
             self.network,
             cost=lambda graph: graph.size,
@@ -97,7 +99,9 @@ class NodeClassifier(GraphModel):
         (self._stored,) = self.network([Graph(self.spec.features.scaled(raw.x), raw.edges)])
 
     def example(self) -> Example:
-        return Example(path="/v1/graphs/nodes", body={"model": self.name, "nodes": [*self._ids[:2]]})
+        return Example(
+            path="/v1/graphs/nodes", body={"model": self.name, "nodes": [*self._ids[:2]]}
+        )
 
     def fits(self, request: NodesRequest) -> bool:
         if request.graph is not None:
@@ -122,7 +126,7 @@ class NodeClassifier(GraphModel):
             known = self._positions if ids is self._ids else positions(ids)
             if unknown := [node for node in asked if str(node) not in known]:
                 raise InvalidInput(
-                    f"nodes: the graph has no node {listing(unknown)}; its ids are {listing(ids, 4)}"
+                    f"nodes: the graph has no node {listing(unknown)}; it has {listing(ids, 4)}"
                 )
             probabilities = probabilities[[known[str(node)] for node in asked]]
         pairs = zip(asked, self.predictions(probabilities), strict=True)

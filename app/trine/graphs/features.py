@@ -14,10 +14,16 @@ FARTHEST = 1e6  # scaled values are held within this, so that no sum can overflo
 VECTOR_NAMES = ("x", "features")
 
 
+def is_sparse(x: Array) -> bool:
+    """Many columns that are mostly zero, like a bag of words."""
+    return bool(x.shape[1] >= 100 and np.count_nonzero(x) < x.size / 5)
+
+
 class Features(BaseModel):
     """One entry of each list for each value in a row of `x`."""
 
     columns: list[str]  # a one-hot column is named `attribute=value`
+    categories: list[str] = []  # the attributes that are one-hot
     fill: list[float]  # stands in for a blank
     required: list[str]  # attributes that a node must give; the others may be left out
     mean: list[float] | None = None
@@ -25,17 +31,24 @@ class Features(BaseModel):
     unit_rows: bool = False  # scale each row to sum to 1, as suits word counts
 
     @classmethod
-    def fit(cls, columns: Sequence[str], raw: Array) -> Self:
+    def fit(cls, columns: Sequence[str], raw: Array, categories: Sequence[str] = ()) -> Self:
         """raw: [nodes, columns], with NaN for a blank. No column may be wholly blank."""
         blank = np.isnan(raw)
         flags = ((raw == 0) | (raw == 1) | blank).all(axis=0)
         fill = np.zeros(len(columns))
         fill[~flags] = np.nanmedian(raw[:, ~flags], axis=0)
         filled = np.where(blank, fill.astype(np.float32), raw)
-        counts = len(columns) >= 100 and filled.min() >= 0 and (filled != 0).mean() < 0.2
+        counts = is_sparse(filled) and bool(filled.min() >= 0)
         optional = flags | blank.any(axis=0) | counts
         required = [name for name, free in zip(columns, optional, strict=True) if not free]
-        fitted = cls(columns=list(columns), fill=fill.tolist(), required=required, unit_rows=counts)
+        required += categories
+        fitted = cls(
+            columns=list(columns),
+            categories=list(categories),
+            fill=fill.tolist(),
+            required=required,
+            unit_rows=counts,
+        )
         if not counts and not flags.all():
             spread = filled.std(axis=0, dtype=np.float64)
             fitted.mean = np.where(flags, 0, filled.mean(axis=0, dtype=np.float64)).tolist()
@@ -67,12 +80,8 @@ class Features(BaseModel):
     def _places(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.columns)}
 
-    @cached_property
-    def _categories(self) -> set[str]:
-        return {name.partition("=")[0] for name in self.columns if "=" in name}
-
     def knows(self, attribute: str) -> bool:
-        return attribute in self._places or attribute in self._categories
+        return attribute in self._places or attribute in self.categories
 
     def from_attributes(self, nodes: Sequence[Mapping[str, Any]]) -> Array:
         """Raw rows from node-link attributes. Unknown names are ignored, and null is a blank."""
@@ -80,13 +89,16 @@ class Features(BaseModel):
         places, recognised = self._places, not self.columns
         for index, node in enumerate(nodes):
             if missing := [name for name in self.required if name not in node]:
-                raise InvalidInput(f"nodes[{index}]: lacks the attributes {listing(missing)}")
+                raise InvalidInput(
+                    f"nodes[{index}]: lacks the attributes {listing(missing)}; give them, or all "
+                    f"{len(self.columns)} values as a list named `x`"
+                )
             for name, value in node.items():
                 if name in places and value is not None:
                     if not isinstance(value, int | float) or not abs(value) < 3e38:
                         raise InvalidInput(f"nodes[{index}].{name}: should be a finite number")
                     raw[index, places[name]] = value
-                elif name in self._categories and value is not None:
+                elif name in self.categories and value is not None:
                     if f"{name}={value}" not in places:
                         known = (each for each in self.columns if each.startswith(f"{name}="))
                         raise InvalidInput(f"nodes[{index}].{name}: should be in {listing(known)}")

@@ -53,7 +53,7 @@ def _checked(edges: Array, count: int) -> Array:
     if len(edges) != 2:
         raise InvalidInput(f"edge_index: has {len(edges)} rows; give [[sources], [targets]]")
     if edges.min() < 0 or edges.max() >= count:
-        edge, end = np.argwhere((edges.T < 0) | (edges.T >= count))[0]
+        edge, end = np.argwhere((edges.T < 0) | (count <= edges.T))[0]
         raise InvalidInput(
             f"edge_index: edge {edge} names node {edges[end, edge]}; use 0 to {count - 1}"
         )

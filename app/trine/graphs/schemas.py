@@ -30,10 +30,14 @@ def _node_id(value: Any) -> int | str:
 
 AS_LISTS = PlainSerializer(lambda array: array.tolist())
 Values = Annotated[
-    Array, PlainValidator(partial(matrix, kind="d"), json_schema_input_type=list[list[float]]), AS_LISTS
+    Array,
+    PlainValidator(partial(matrix, kind="d"), json_schema_input_type=list[list[float]]),
+    AS_LISTS,
 ]
 Indices = Annotated[
-    Array, PlainValidator(partial(matrix, kind="i"), json_schema_input_type=list[list[int]]), AS_LISTS
+    Array,
+    PlainValidator(partial(matrix, kind="i"), json_schema_input_type=list[list[int]]),
+    AS_LISTS,
 ]
 NodeId = Annotated[int | str, PlainValidator(_node_id, json_schema_input_type=int | str)]
 Objects = Annotated[list[dict[str, Any]], Field(fail_fast=True)]

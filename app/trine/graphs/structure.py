@@ -47,7 +47,9 @@ class Groups:
         """
         count, (sources, targets) = len(graph.x), graph.edges
         own = np.arange(count)
-        keys = np.concatenate([sources * count + targets, targets * count + sources, own * count + own])
+        keys = np.concatenate(
+            [sources * count + targets, targets * count + sources, own * count + own]
+        )
         keys.sort()
         keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
         return cls(np.searchsorted(keys, np.arange(count + 1) * count), keys % count)

@@ -65,7 +65,7 @@ class PixelCnn:
         return pixels[:count, :, :, None].astype(np.uint8)
 
     def mixtures(self, images: Array, labels: Array) -> Array:
-        """Each pixel's distribution given the real pixels before it: [count, h, w, 3·components]."""
+        """Each pixel's mixture, given the real pixels before it: [count, h, w, 3·components]."""
         noise = np.zeros((*images.shape, self._noise_width), np.float32)
         return self.run(labels, images.astype(np.float32), noise)[1]
 
@@ -81,7 +81,12 @@ class PixelCnn:
         wanted = ["pixels", "mixtures", *(f"{name}.next" for name in self._states)]
         rows, mixtures = [], []
         for row in range(self._spec.height):
-            feed = {"labels": labels, "row": np.array(row), "known": known[row], "noise": noise[row]}
+            feed = {
+                "labels": labels,
+                "row": np.array(row),
+                "known": known[row],
+                "noise": noise[row],
+            }
             feed |= zip(self._states, states, strict=True)
             pixels, mixture, *states = self._session.run(wanted, feed)
             rows.append(pixels[..., 0])

@@ -55,7 +55,8 @@ class Sampler(Model):
     def example(self) -> Example:
         label = self.spec.labels[0]
         return Example(
-            path="/v1/images/sample", body={"model": self.name, "count": 4, "seed": 7, "label": label}
+            path="/v1/images/sample",
+            body={"model": self.name, "count": 4, "seed": 7, "label": label},
         )
 
     def label_index(self, label: int | str) -> int | None:

@@ -63,7 +63,9 @@ class Bundle:
                 )
             return cls(folder, Manifest.model_validate_json(text))
         except OSError as error:
-            raise InvalidBundle(f"{folder.name}: cannot read {MANIFEST}: {error.strerror}") from None
+            raise InvalidBundle(
+                f"{folder.name}: cannot read {MANIFEST}: {error.strerror}"
+            ) from None
         except ValidationError as error:
             raise InvalidBundle(f"{folder.name}: bad {MANIFEST}: {explain(error)}") from None
 
@@ -94,7 +96,9 @@ def bundle_folders(parent: Path) -> list[Path]:
 
 def seal(folder: Path, manifest: Manifest) -> Bundle:
     """Write the manifest, with the hash of each file that the folder now holds."""
-    hashes = {path.name: _sha256(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}
+    hashes = {
+        path.name: _sha256(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST
+    }
     sealed = manifest.model_copy(update={"files": hashes})
     (folder / MANIFEST).write_text(sealed.model_dump_json(indent=1) + "\n", encoding="utf-8")
     return Bundle(folder, sealed)

@@ -30,7 +30,9 @@ def _control_groups(root: Path, membership: Path) -> list[Path]:
 def _quota(group: Path) -> float:
     version_2 = [group / "cpu.max"]
     version_1 = [group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"]
-    match [word for file in version_2 + version_1 if file.exists() for word in file.read_text().split()]:
+    match [
+        word for file in version_2 + version_1 if file.exists() for word in file.read_text().split()
+    ]:
         case [quota, period] if quota not in ("max", "-1"):
             return int(quota) / int(period)
     return math.inf

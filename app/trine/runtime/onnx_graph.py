@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 Array = NDArray[Any]
 Operand = str | Array | np.generic | list[int] | None  # a value's name, a constant, or left out
-Shape = Sequence[int | str] | None
+Shape = Sequence[int | str | None] | None
 
 OPSET = 24
 IR_VERSION = 11
@@ -74,7 +74,9 @@ class GraphWriter:
         label = f"{self.name}/{kind}{len(self._nodes)}"
         outputs = [f"{label}:{index}" for index in range(count)]
         inputs = [self._name_of(operand) for operand in operands]
-        self._nodes.append(helper.make_node(kind, inputs, outputs, label, None, domain, **attributes))
+        self._nodes.append(
+            helper.make_node(kind, inputs, outputs, label, None, domain, **attributes)
+        )
         return outputs
 
     def cast(self, value: str, dtype: DTypeLike) -> str:

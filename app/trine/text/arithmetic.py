@@ -33,7 +33,7 @@ class FloatArithmetic:
         self, graph: GraphWriter, shape: Architecture, weights: Weights, precision: Precision
     ) -> None:
         self.graph, self.shape, self.weights = graph, shape, weights
-        self.dtype = np.dtype(np.float16 if precision == "fp16" else np.float32)
+        self.dtype: type[np.floating] = np.float16 if precision == "fp16" else np.float32
         self.cache_dtype = CACHE_DTYPES[precision]
 
     def parameter(self, name: str) -> str:

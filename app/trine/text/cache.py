@@ -23,7 +23,7 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """How a pool [tensors, positions, heads, d] is read: each tensor as [rows, heads, capacity, d]."""
+    """Reads each tensor of a pool [tensors, positions, heads, d] as [rows, heads, capacity, d]."""
 
     pool: Buffer
     capacity: int
@@ -50,7 +50,12 @@ class KeyValueCache:
     """
 
     def __init__(
-        self, shape: Architecture, positions: int, dtype: DTypeLike, device: Device, copy: VectorCopier
+        self,
+        shape: Architecture,
+        positions: int,
+        dtype: DTypeLike,
+        device: Device,
+        copy: VectorCopier,
     ) -> None:
         self._copy = copy
         dims = (2 * shape.decoder_layers, positions, shape.heads, shape.head_width)

@@ -19,13 +19,16 @@ class Piece(NamedTuple):
 def segment(text: str, language: str) -> Iterator[Piece]:
     for run in LAYOUT.split(text):
         for sentence in _sentences(run, language):
-            core = sentence.strip()
-            if not LETTER.search(core):
-                yield Piece(sentence, False)
-                continue
-            before, _, after = sentence.partition(core)
-            pieces = Piece(before, False), Piece(core, True), Piece(after, False)
-            yield from (piece for piece in pieces if piece.text)
+            yield from trimmed(sentence)
+
+
+def trimmed(text: str) -> list[Piece]:
+    """Only words are translated: not the space around them, nor a text that has no letter."""
+    if not LETTER.search(text):
+        return [Piece(text, False)] if text else []
+    before, core, after = text.partition(text.strip())
+    pieces = Piece(before, False), Piece(core, True), Piece(after, False)
+    return [piece for piece in pieces if piece.text]
 
 
 def _sentences(run: str, language: str) -> Iterator[str]:

@@ -82,7 +82,9 @@ class Decoder:
         self._binding: ort.IOBinding = None
         self._bound: object = None
 
-    def step(self, lane: Lane, tokens: Array, positions: Array, source_ends: Array) -> tuple[Array, Array]:
+    def step(
+        self, lane: Lane, tokens: Array, positions: Array, source_ends: Array
+    ) -> tuple[Array, Array]:
         """Feed one token to each of the first rows.
 
         Returns next tokens and their log-probabilities, each [rows, CHOICES], likeliest first.
@@ -101,7 +103,11 @@ class Decoder:
 
     def _bind_caches(self, lane: Lane, rows: int) -> ort.IOBinding:
         layouts = self.own.layout, self.cross.layout
-        wanted = lane, rows, [(each.pool.address, each.pool.shape, each.capacity) for each in layouts]
+        wanted = (
+            lane,
+            rows,
+            [(each.pool.address, each.pool.shape, each.capacity) for each in layouts],
+        )
         if wanted == self._bound:
             return self._binding
         self._binding = lane.decoder.io_binding()

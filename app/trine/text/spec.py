@@ -14,6 +14,11 @@ CHOICES = 12  # next tokens that the decoder offers for each row
 MOST_BEAMS = 8
 
 
+def language(code: str) -> str:
+    """`en-GB` and `en_US` are both `en`."""
+    return code.lower().replace("_", "-").partition("-")[0]
+
+
 class Architecture(BaseModel):
     """A pre-norm encoder-decoder Transformer with ReLU and one embedding for input and output.
 

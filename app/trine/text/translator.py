@@ -1,32 +1,20 @@
-"""A translation model: texts in, sentences through the engine, texts out."""
+"""A loaded translation model, and which one answers for a language pair."""
 
-import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trine.errors import InvalidInput, listing
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example, Model
-from trine.runtime.offload import offload
 from trine.runtime.registry import Registry
 from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
-from trine.text.schemas import TranslateReply, TranslateRequest, Translation
-from trine.text.search import Hypothesis, Sentence
-from trine.text.segmentation import segment
+from trine.text.job import TranslationJob
+from trine.text.schemas import TranslateReply, TranslateRequest
+from trine.text.search import Sentence
 from trine.text.sessions import TransformerSessions
-from trine.text.spec import MOST_POSITIONS, TOKENIZER, Direction, TranslatorSpec
+from trine.text.spec import TOKENIZER, Direction, TranslatorSpec, language
 from trine.text.tokenizer import Tokenizer
-
-INLINE_CHARACTERS = 2_000  # about a millisecond of splitting and tokenising
-
-Plan = list[str | Sentence]  # a text's pieces in order: kept as they are, or to be translated
-
-
-def language(code: str) -> str:
-    """`en-GB` and `en_US` are both `en`."""
-    return re.split("[-_]", code.lower())[0]
 
 
 @dataclass(frozen=True)
@@ -69,51 +57,8 @@ class Translator(Model):
                 f"{self.name} does not translate {request.source} to {request.target}; "
                 f"it has {listing(self.directions)}"
             )
-        texts = request.texts
-        small = sum(map(len, texts)) + 20 * len(texts) < INLINE_CHARACTERS
-        plans = await offload(
-            lambda: [self.plan(text, direction, request.beams) for text in texts], inline=small
-        )
-        sentences = [piece for plan in plans for piece in plan if isinstance(piece, Sentence)]
-        results = iter(await self.queue.run(sentences))
-        translations = await offload(
-            lambda: [self.assemble(plan, results) for plan in plans], inline=small
-        )
-        return TranslateReply(model=self.name, translations=translations)
-
-    def sentence(self, tokens: list[int], direction: Direction, beams: int) -> Sentence:
-        framed = [*direction.prefix, *tokens, self.spec.architecture.end_token]
-        return Sentence(framed, beams, longest_output=min(3 * len(tokens) + 16, MOST_POSITIONS))
-
-    def plan(self, text: str, direction: Direction, beams: int) -> Plan:
-        plan: Plan = []
-        for piece in segment(text, language(direction.source)):
-            tokens = self.tokenizer.encode(piece.text) if piece.translate else []
-            if not tokens:
-                plan.append(piece.text)
-                continue
-            for index, part in enumerate(self.tokenizer.parts(tokens, self.spec.longest_source)):
-                if index and self.tokenizer.starts_word(part[0]):
-                    plan.append(" ")
-                plan.append(self.sentence(part, direction, beams))
-        return plan
-
-    def assemble(self, plan: Plan, results: Iterator[Hypothesis]) -> Translation:
-        parts, lowest, warnings = [], 0.0, []
-        for piece in plan:
-            if isinstance(piece, str):
-                parts.append(piece)
-                continue
-            result = next(results)
-            parts.append(self.tokenizer.decode(result.tokens))
-            lowest = min(lowest, result.score)
-            if not result.complete:
-                warnings.append("a sentence was stopped at its length limit")
-        return Translation(
-            text="".join(parts),
-            confidence=round(math.exp(lowest), 4),
-            warnings=list(dict.fromkeys(warnings)),
-        )
+        job = TranslationJob(self.spec, self.tokenizer, self.queue, direction, request.beams)
+        return TranslateReply(model=self.name, translations=await job.translate(request.texts))
 
 
 def choose_translator(

@@ -27,6 +27,7 @@ class Labelled:
     labels: list[str]
     classes: Array  # an index into `labels`, or −1
     split: Split
+    categories: tuple[str, ...] = ()  # attributes that are spread over one-hot columns
 
 
 def classes_of(values: list[str | None], what: str) -> tuple[list[str], Array]:

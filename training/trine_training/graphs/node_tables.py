@@ -34,7 +34,9 @@ def read_node_tables(nodes: Path, edges: Path, target: str, seed: int) -> tuple[
     columns = [name for name in names if name not in (id_column, label_column, split_column)]
     raw = table.numbers(columns)
     if (empty := np.flatnonzero(np.isnan(raw).all(axis=0))).size:
-        raise InvalidInput(f"{nodes.name}: remove the empty columns {listing(np.take(columns, empty))}")
+        raise InvalidInput(
+            f"{nodes.name}: remove the empty columns {listing(np.take(columns, empty))}"
+        )
     given = _split(table, split_column, classes) if split_column else None
     graph = Graph(raw, _edges(read_table(edges), ids))
     log.info("%d nodes named by %r, and %d edges.", len(ids), id_column, graph.edges.shape[1])
@@ -82,5 +84,6 @@ def _edges(table: Table, ids: pl.Series) -> Array:
     if len(ends) < 2:
         raise InvalidInput(f"{table.name} needs the columns `source` and `target`")
     if None in named and all(column in ids for column in columns):  # the "header" is an edge
-        ends = [np.insert(end, 0, ids.index_of(node)) for end, node in zip(ends, columns, strict=True)]
+        first = [[ids.index_of(node)] for node in columns]
+        return np.hstack([np.array(first), np.stack(ends)])
     return np.stack(ends)

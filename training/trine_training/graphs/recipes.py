@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trine.graphs.features import Features
+from trine.graphs.features import Features, is_sparse
 from trine.graphs.network import GraphNetwork
 from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.graphs.stored import save_graph
@@ -82,7 +82,7 @@ class NodesRecipe(Recipe[NodeNetwork]):
         self.classes = torch.from_numpy(data.classes).to(device)
         self.fingerprint = _fingerprint(data)
         # Dropping a few of many sparse features regularises; dropping one of five columns harms.
-        sparse = graph.x.shape[1] >= 100 and (graph.x != 0).mean() < 0.2
+        sparse = is_sparse(graph.x)
         self.present = self.x.nonzero(as_tuple=True) if sparse else None
         self.dropped = self.x.clone() if sparse else self.x
 
@@ -101,7 +101,9 @@ class NodesRecipe(Recipe[NodeNetwork]):
 class GraphsRecipe(Recipe[PooledNetwork]):
     metric = "validation loss"
 
-    def __init__(self, network: PooledNetwork, graphs: list[Graph], data: Labelled, run: Run) -> None:
+    def __init__(
+        self, network: PooledNetwork, graphs: list[Graph], data: Labelled, run: Run
+    ) -> None:
         self.device, self.seed = run.torch_device, run.seed
         self.network, self.graphs, self.data = network.to(self.device), graphs, data
         self.fingerprint = _fingerprint(data)
@@ -152,7 +154,8 @@ def train_nodes(config: NodesConfig, run: Run) -> Bundle:
 
 def train_graphs(config: GraphsConfig, run: Run) -> Bundle:
     data = read_tu(config.data, run.seed)
-    features = Features.fit(data.columns, merged([data.graphs[at] for at in data.split.train]).x)
+    seen = merged([data.graphs[index] for index in data.split.train])
+    features = Features.fit(data.columns, seen.x, data.categories)
     graphs = [Graph(features.scaled(graph.x), graph.edges) for graph in data.graphs]
     widths = [features.width, *[config.width] * config.layers, len(data.labels)]
     torch.manual_seed(run.seed)
@@ -175,7 +178,9 @@ def compare(
     return exported, logits_of(network, graphs, CPU).softmax(dim=1).numpy()
 
 
-def score(bundle: Bundle, runtime: Runtime, graphs: list[Graph], data: Labelled) -> dict[str, float]:
+def score(
+    bundle: Bundle, runtime: Runtime, graphs: list[Graph], data: Labelled
+) -> dict[str, float]:
     predicted = np.concatenate(GraphNetwork(bundle.folder, runtime)(graphs)).argmax(axis=1)
     right, split = predicted == data.classes, data.split
     commonest = np.bincount(data.classes[split.train]).argmax()

@@ -84,11 +84,15 @@ def read_table(path: Path) -> Table:
     header, rows = frame.row(0), frame.slice(1)
     names = {
         column: name or "unnamed"
-        for column, name, blanks in zip(frame.columns, header, rows.null_count().row(0), strict=True)
+        for column, name, blanks in zip(
+            frame.columns, header, rows.null_count().row(0), strict=True
+        )
         if name or blanks < len(rows)
     }
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
-        raise InvalidInput(f"{path.name} needs a header with each name once; see {listing(repeated)}")
+        raise InvalidInput(
+            f"{path.name} needs a header with each name once; see {listing(repeated)}"
+        )
     rows = rows.select(list(names)).rename(names)
     kept = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     return Table(path.name, rows.filter(kept), np.flatnonzero(kept) + skipped + 2)

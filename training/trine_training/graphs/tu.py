@@ -34,9 +34,14 @@ def read_tu(path: Path, seed: int) -> Labelled:
     starts = np.searchsorted(owners, np.arange(len(names)))
     edges = edges[:, np.argsort(owners[edges[0]], kind="stable")]
     edge_starts = np.searchsorted(owners[edges[0]], np.arange(1, len(names)))
-    parts = zip(np.split(raw, starts[1:]), np.split(edges, edge_starts, axis=1), starts, strict=True)
+    parts = zip(
+        np.split(raw, starts[1:]), np.split(edges, edge_starts, axis=1), starts, strict=True
+    )
     graphs = [Graph(x, own - start) for x, own, start in parts]
-    return Labelled(graphs, columns, labels, classes, complete_split(classes, None, seed))
+    split = complete_split(classes, None, seed)
+    return Labelled(
+        graphs, columns, labels, classes, split, ("label",) if "node_labels" in files else ()
+    )
 
 
 def _node_values(files: dict[str, bytes], count: int) -> tuple[list[str], Array]:

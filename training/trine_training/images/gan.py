@@ -31,7 +31,9 @@ class Generator(nn.Module):
         self.seed_shape = 4 * channels, -(-spec.height // 4), -(-spec.width // 4)
         self.label = nn.Embedding(len(spec.labels), LATENT_WIDTH // 2)
         self.project = nn.Linear(LATENT_WIDTH * 3 // 2, torch.Size(self.seed_shape).numel())
-        self.norms = nn.ModuleList(ClassNorm(n * channels, len(spec.labels)) for n in (4, 4, 2, 2, 1))
+        self.norms = nn.ModuleList(
+            ClassNorm(n * channels, len(spec.labels)) for n in (4, 4, 2, 2, 1)
+        )
         self.convolutions = nn.ModuleList(
             [
                 nn.Conv2d(4 * channels, 4 * channels, 3, padding=1, bias=False),
@@ -45,6 +47,7 @@ class Generator(nn.Module):
     def forward(self, noise: Tensor, labels: Tensor) -> Tensor:
         """noise: [count, latent] → images [count, channels, height, width] in [−1, 1]."""
         x = self.project(torch.cat([noise, self.label(labels)], 1)).unflatten(1, self.seed_shape)
+        x = x.contiguous(memory_format=torch.channels_last)  # faster in half precision
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
             x = convolution(norm(x, labels))
         # tanh only nears ±1. Stretched, it reaches the pure black that real backgrounds have.
@@ -67,7 +70,7 @@ class Discriminator(nn.Module):
         self.label = spectral_norm(nn.Embedding(len(spec.labels), depth))
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
-        features = self.features(images).sum(dim=(2, 3))
+        features = self.features(images.to(memory_format=torch.channels_last)).sum(dim=(2, 3))
         logits: Tensor = self.realness(features)[:, 0] + (self.label(labels) * features).sum(1)
         return logits.float()
 

@@ -91,15 +91,12 @@ def train_gan(config: GanConfig, run: Run) -> Bundle:
     players, judge = Players(spec, config.channels), train_judge(images, run)
     trained = fit(GanRecipe(players, judge, images, run), run)
     generator = trained.network.generator
-    example = {"noise": torch.zeros(2, LATENT_WIDTH), "labels": torch.zeros(2, dtype=torch.long)}
     return export(
         run,
         task="image-generation",
         spec=spec,
         steps=trained.steps,
-        write=lambda folder: onnx.save(
-            trace(generator, example, ["count", "count"], "images"), folder / GENERATOR
-        ),
+        write=lambda folder: save_generator(folder, generator),
         compare=lambda folder, runtime: compare(Gan(folder, spec, runtime), generator, spec),
         score=lambda bundle, runtime: score(bundle, runtime, judge.cpu(), images.test[:2000]),
     )
@@ -117,6 +114,11 @@ def train_judge(images: ImageSet, run: Run) -> Judge:
         started=time.monotonic(),
     )
     return fit(JudgeRecipe(images, share), share).network
+
+
+def save_generator(folder: Path, generator: Generator) -> None:
+    example = {"noise": torch.zeros(2, LATENT_WIDTH), "labels": torch.zeros(2, dtype=torch.long)}
+    onnx.save(trace(generator, example, ["count", "count"], "images"), folder / GENERATOR)
 
 
 def compare(exported: Gan, generator: Generator, spec: ImageSpec) -> Comparison:

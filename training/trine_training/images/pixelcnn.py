@@ -53,7 +53,7 @@ class PixelCNN(nn.Module):
         self.head = nn.Conv2d(2 * channels, 3 * COMPONENTS, 1)
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
-        """images: [count, 1, h, w] in [−1, 1] → each pixel's mixture, [count, h, w, 3·components]."""
+        """images [count, 1, h, w] in [−1, 1] → mixtures [count, h, w, 3·components]."""
         x = torch.cat([images, torch.ones_like(images)], dim=1)  # ones tell pixels from padding
         x = x.contiguous(memory_format=torch.channels_last)
         v, h = self.above(F.pad(x, (0, 0, 1, -1))), self.left(F.pad(x, (1, -1)))

@@ -113,7 +113,9 @@ def _write_pixel(network: PixelCNN) -> onnx.GraphProto:
     x = op("GatherElements", op("Add", means, op("Mul", scales, logistic)), component, axis=1)
     level = op("Round", op("Mul", op("Add", x, FLOAT(1)), FLOAT(127.5)))
     level = op("Where", op("Less", known, FLOAT(0)), op("Clip", level, FLOAT(0), FLOAT(255)), known)
-    features = op("Add", op("Mul", level, np.array([1 / 127.5, 0], FLOAT)), np.array([-1, 1], FLOAT))
+    features = op(
+        "Add", op("Mul", level, np.array([1 / 127.5, 0], FLOAT)), np.array([-1, 1], FLOAT)
+    )
 
     op.output("pixel.features", op("Identity", features), FLOAT, ["count", 2])
     for index, value in enumerate(inputs):

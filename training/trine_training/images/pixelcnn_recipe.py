@@ -58,7 +58,9 @@ class PixelCnnRecipe(Recipe[PixelCNN]):
 
     def validate(self, network: PixelCNN) -> float:
         chunks = self.validation.chunks(self.batch_size)
-        return sum(_bits(network, each).item() * len(each) for each in chunks) / len(self.validation)
+        return sum(_bits(network, each).item() * len(each) for each in chunks) / len(
+            self.validation
+        )
 
 
 def _bits(network: PixelCNN, images: Images) -> Tensor:

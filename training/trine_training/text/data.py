@@ -24,15 +24,16 @@ SPREADSHEET_QUOTED = re.compile(r'"([^"]*(?:""[^"]*)+)"')
 
 def read_pairs(path: Path, source: str, target: str) -> list[TextPair]:
     """Lines of `source<TAB>target`. A header of the two language codes may give another order."""
+    lines = enumerate(re.split(r"\r\n|\r|\n", read_text(path)), start=1)
+    filled = [(number, line) for number, line in lines if line.strip()]
     columns, pairs, rows = (0, 1), dict[TextPair, None](), 0
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", read_text(path)), start=1):
-        if not line.strip():
-            continue
-        cells = [_unquoted(cell.strip()) for cell in line.split("\t")]
-        names = [cell.lower() for cell in cells]
+    for index, (_, line) in enumerate(filled[:10]):  # a title may stand above the header
+        names = [cell.strip(' "').lower() for cell in line.split("\t")]
         if source in names and target in names:
-            columns, pairs, rows = (names.index(source), names.index(target)), {}, 0
-            continue
+            columns, filled = (names.index(source), names.index(target)), filled[index + 1 :]
+            break
+    for number, line in filled:
+        cells = [_unquoted(cell.strip()) for cell in line.split("\t")]
         if len(cells) <= max(columns):
             raise InvalidInput(
                 f"{path.name}, line {number}: expected {source} text, a tab, then {target} text, "

@@ -75,8 +75,8 @@ class Layer(nn.Module):
         x = x + self.drop(self.attention(self.attention_norm(x), visible))
         if memory is not None:
             x = x + self.drop(self.cross(self.cross_norm(x), memory, source_visible))
-        x = x + self.drop(self.down(F.relu(self.up(self.feed_norm(x)))))
-        return x
+        update: Tensor = self.down(F.relu(self.up(self.feed_norm(x))))
+        return x + F.dropout(update, self.drop.p, self.training)
 
 
 class Transformer(nn.Module):
@@ -94,7 +94,9 @@ class Transformer(nn.Module):
         )
         self.encoder_norm = nn.LayerNorm(shape.width, shape.norm_epsilon)
         # The keys and values of every cross-attention layer, in one product.
-        self.memory = nn.Linear(shape.width, 2 * shape.decoder_layers * shape.heads * shape.head_width)
+        self.memory = nn.Linear(
+            shape.width, 2 * shape.decoder_layers * shape.heads * shape.head_width
+        )
         self.decoder = nn.ModuleList(
             Layer(shape, dropout, decoder=True) for _ in range(shape.decoder_layers)
         )

@@ -100,7 +100,9 @@ def tokenised(
     ]
     short = [example for example in examples if max(map(len, example)) <= LONGEST_SENTENCE]
     if not short:
-        raise InvalidInput(f"every pair is over {LONGEST_SENTENCE} tokens; give one sentence a line")
+        raise InvalidInput(
+            f"every pair is over {LONGEST_SENTENCE} tokens; give one sentence a line"
+        )
     if len(short) < len(examples):
         log.info("Left out %d pairs over %d tokens.", len(examples) - len(short), LONGEST_SENTENCE)
     return short
@@ -133,7 +135,9 @@ class TranslationRecipe(Recipe[Transformer]):
         device = run.torch_device
         self.network, self.seed = network.to(device), run.seed
         tokens = 16384 if device.type == "cuda" else 2048
-        self.train, self.validation = (batches(part, tokens, device) for part in (train, validation))
+        self.train, self.validation = (
+            batches(part, tokens, device) for part in (train, validation)
+        )
         self.fingerprint = fingerprint(np.fromiter(chain.from_iterable(chain(*train)), np.int32))
         self.tuning = Tuning(
             learning_rate=2e-3,

@@ -1,0 +1,43 @@
+"""Puts back letters that a model meant but its vocabulary lacks, as in T5's `⁇nderungen`.
+
+Each language lacks only a few, and the letters around the gap tell them apart.
+"""
+
+import re
+
+GAP = "\ufffc"  # stands for the unknown token in decoded text
+
+# The first rule that fits wins. `_` is the gap, and `^` the start of a word.
+_RULES = {
+    "de": [
+        ("Ö", r"^_(?=l(?!te)|ff|st(?!het|uar)|k|d[elni]|rt|se|fen|z|tz|hr(?!e))|(?<=[A-Z])_(?!\w)"),
+        ("Ä", r"^_(?=[a-zß])"),
+    ],
+    "fr": [
+        ("À", r"^_(?= \w)"),
+        ("Ç", r"^_(?=a\b)"),
+        ("Ê", r"^_(?=t[re])"),
+        ("ë", r"(?<=[ao])_(?=l)|(?<=[ou])_(?=s?\b)"),
+        ("ï", r"(?<=[aou])_"),
+        ("œ", r"_(?=u|il|t|so)"),
+    ],
+    "ro": [
+        ("Ă", r"^_(?=st|l[ai]\b|ia\b)"),
+        ("Ț", r"^_(?=[aă]r[aăi]|ig|in[eitu]|elul|es[aău]|ip|ărm|i[ţț]e)"),
+        ("Ș", r"^_(?=[a-zăâî])"),
+    ],
+}
+RULES = {
+    language: [
+        (letter, re.compile(rule.replace("^", r"(?<!\w)").replace("_", GAP)))
+        for letter, rule in rules
+    ]
+    for language, rules in _RULES.items()
+}
+
+
+def respell(text: str, language: str) -> str:
+    """Fill each gap that a rule fits, and leave the others."""
+    for letter, rule in RULES.get(language, []) if GAP in text else []:
+        text = rule.sub(letter, text)
+    return text

@@ -1,0 +1,31 @@
+"""The server's resident memory with every model loaded. Linux only."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Server, trine
+from benchmarks.served import cora_body
+from benchmarks.translation import news, over_http
+
+
+def resident(server: Server) -> str:
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    now, peak = (int(re.search(rf"{key}:\s+(\d+)", status)[1]) * 1024 for key in ("VmRSS", "VmHWM"))
+    return f"{now / 1e6:.0f} MB, peak {peak / 1e6:.0f} MB"
+
+
+def memory(data: Path) -> None:
+    sources, _ = news(data)
+    with tempfile.TemporaryDirectory() as models, trine(Path(models)) as server:
+        print(f"Memory when ready, after the first pull: {resident(server)}")
+        over_http(server, sources[:1000])
+        over_http(server, sources[:100], beams=4)
+        server.post(
+            "/v1/translate",
+            {"model": "everyday-en-de", "text": sources, "source": "en", "target": "de"},
+        )
+        server.post("/v1/graphs/nodes", cora_body())
+        for model in ("fashion-gan", "fashion-pixelcnn"):
+            server.post("/v1/images/sample", {"model": model, "count": 64})
+        print(f"Memory after large requests to each family: {resident(server)}", flush=True)

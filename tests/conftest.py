@@ -1,0 +1,54 @@
+import httpx
+import pytest
+from hypothesis import settings
+
+from tests import tiny
+from trine.api.app import create_app
+from trine.errors import HubUnavailable
+from trine.runtime.sessions import cuda_fault
+from trine.settings import Settings
+from trine.text.pull import pull
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (fault := cuda_fault()):
+        pytest.skip(fault)
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def app(tmp_path_factory):
+    """The bundled models and nothing else."""
+    models = tmp_path_factory.mktemp("no-models")
+    app = create_app(Settings(models=models, offline=True, device="cpu", threads=2))
+    yield app
+    app.state.registry.close()
+
+
+@pytest.fixture
+async def client(app):
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://t") as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def tiny_t5(tmp_path_factory):
+    """A random T5 of `transformers`, its checkpoint folder, and the bundle pulled from it."""
+    root = tmp_path_factory.mktemp("t5")
+    reference = tiny.save_t5(root / "tiny-t5")
+    return reference, root / "tiny-t5", pull(str(root / "tiny-t5"), root / "models")
+
+
+@pytest.fixture(scope="session")
+def t5_small(tmp_path_factory):
+    try:
+        return pull("google-t5/t5-small", tmp_path_factory.mktemp("pulled"))
+    except HubUnavailable as error:
+        pytest.skip(str(error))

@@ -1,0 +1,133 @@
+"""From a user's files, through `trine train`, to a real server."""
+
+import base64
+import io
+import os
+import re
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from tests import tiny
+from trine.cli import app as cli
+from trine.runtime.bundle import Bundle
+
+# Importing either fails, as it would where only serving is installed.
+WITHOUT_TORCH = (
+    "import sys; sys.modules.update(torch=None, trine_training=None); import trine.__main__"
+)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    data, models = tmp_path_factory.mktemp("data"), tmp_path_factory.mktemp("models")
+    people, knows = tiny.write_people(data)
+    images = tiny.write_idx(data / "images")
+    lines = "".join(f"{source}\t{target}\n" for source, target in tiny.word_pairs(1500))
+    (data / "words.tsv").write_text(lines, encoding="utf-8")
+    for name, (arguments, options) in {
+        "churn": (["nodes", "--nodes", people, "--edges", knows], "--target churn --steps 60"),
+        "shapes": (["graphs", tiny.write_tu(data / "SHAPES")], "--steps 80"),
+        "halves-pixelcnn": (
+            ["pixelcnn", images],
+            "--channels 16 --layers 2 --steps 150 --learning-rate 0.02",
+        ),
+        "halves-gan": (["gan", images], "--labels top,bottom --channels 8 --steps 150"),
+        "words": (
+            ["translator", data / "words.tsv"],
+            "--source en --target xx --width 64 --encoder-layers 1 --decoder-layers 1 --dropout 0 "
+            "--steps 250 --learning-rate 0.01",
+        ),
+    }.items():
+        words = ["train", *map(str, arguments), *options.split(), "--out", str(models / name)]
+        assert CliRunner().invoke(cli, words, catch_exceptions=False).exit_code == 0
+    return models
+
+
+@pytest.fixture(scope="module")
+def server(models):
+    command = [sys.executable, "-c", WITHOUT_TORCH, "serve", "--port", "0", "--offline"]
+    environment = os.environ | {"TRINE_MODELS": str(models)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            log = ""
+            while not (address := re.search(r"running on (http://127\.0\.0\.1:\d+)", log)):
+                log += (line := process.stderr.readline())
+                assert line, log
+            assert "Offline, so t5-small is not pulled" in log
+            with httpx.Client(base_url=address[1], timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            process.terminate()
+
+
+def test_the_manifest_records_the_command_without_folders(models):
+    provenance = Bundle.read(models / "churn").manifest.provenance
+    assert provenance.command == (
+        "trine train nodes --nodes people.csv --edges knows.csv --target churn "
+        "--out churn --steps 60"
+    )
+    assert (provenance.steps, provenance.data) == (60, ["people.csv", "knows.csv"])
+    for file in models.glob("*/*"):
+        assert str(models.parent).encode() not in file.read_bytes()
+        assert b"site-packages" not in file.read_bytes()
+
+
+def test_list_shows_bundled_and_own_models(models):
+    output = CliRunner().invoke(cli, ["list", "--models", str(models)]).output
+    assert re.search(r"churn +node-classification", output) and "fashion-gan" in output
+
+
+def test_the_translator_learnt_its_words(server):
+    sources, targets = zip(*tiny.word_pairs(40, seed=1), strict=True)
+    reply = server.post(
+        "/v1/translate", json={"text": sources, "source": "en", "target": "xx"}
+    ).json()
+    assert reply["model"] == "words"
+    pairs = zip(reply["translations"], targets, strict=True)
+    assert sum(each["text"] == target for each, target in pairs) >= 30
+
+
+def test_nodes_are_asked_for_in_the_users_ids_and_columns(server):
+    reply = server.post("/v1/graphs/nodes", json={"nodes": ["p0", "p1"]}).json()
+    assert reply["model"] == "churn"
+    assert [(each["id"], each["label"]) for each in reply["predictions"]] == [
+        ("p0", "no"),
+        ("p1", "yes"),
+    ]
+    graph = {"nodes": [{"id": "young", "age": 30}, {"id": "old", "age": 60}], "links": []}
+    reply = server.post("/v1/graphs/nodes", json={"graph": graph}).json()
+    assert [each["label"] for each in reply["predictions"]] == ["no", "yes"]
+
+
+def test_rings_are_told_from_paths(server):
+    x = [[1, 0], [0, 1], [0, 1], [1, 0], [0, 1]]
+    ring, path = [[0, 1, 2, 3, 4], [1, 2, 3, 4, 0]], [[0, 1, 2, 3], [1, 2, 3, 4]]
+    graphs = [{"x": x, "edge_index": edges} for edges in (ring, path)]
+    reply = server.post("/v1/graphs/classify", json={"graphs": graphs}).json()
+    assert [each["label"] for each in reply["predictions"]] == ["1", "-1"]
+
+
+@pytest.mark.parametrize("model", ["halves-pixelcnn", "halves-gan"])
+@pytest.mark.parametrize(("label", "sign"), [(0, 1), (1, -1)])
+def test_samples_look_like_their_class(server, model, label, sign):
+    body = {"model": model, "label": label, "seed": 0, "count": 8}
+    files = [
+        base64.b64decode(each["png"])
+        for each in server.post("/v1/images/sample", json=body).json()["images"]
+    ]
+    mean = np.mean([Image.open(io.BytesIO(file)) for file in files], axis=0)
+    assert mean.shape == (8, 10)
+    assert sign * (mean[:4].mean() - mean[4:].mean()) > 100
+
+
+def test_errors_end_the_command_without_a_traceback(tmp_path):
+    command = [sys.executable, "-c", WITHOUT_TORCH, "train", "nodes"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == 1
+    assert result.stderr.startswith("Error: training needs")

@@ -1,0 +1,116 @@
+"""Pulling checkpoints, and which translator then answers."""
+
+import asyncio
+import json
+import shutil
+
+import onnx
+import pytest
+import torch
+import transformers
+
+from tests.test_engine import decode, generate
+from trine.catalog import load_model, load_models
+from trine.errors import HubUnavailable, InvalidBundle, InvalidInput
+from trine.runtime.bundle import BUNDLED
+from trine.runtime.sessions import Runtime
+from trine.settings import Settings
+from trine.text.pull import pull
+from trine.text.schemas import TranslateRequest
+from trine.text.search import Sentence
+from trine.text.translator import choose_translator
+
+NEWS = [
+    "The council postponed its vote on the new bridge until the costs are known.",
+    "Prices rose by 2.4 percent in March, more than most economists had expected.",
+    "She has never been to Paris.",
+]
+
+
+def test_a_bundle_holds_valid_graphs_and_its_weights_once(tiny_t5):
+    _, checkpoint, bundle = tiny_t5
+    for graph in ("encoder.onnx", "decoder.onnx"):
+        onnx.checker.check_model(bundle.folder / graph)
+    size = sum(path.stat().st_size for path in bundle.folder.glob("*.[os]*"))
+    assert size < 1.2 * (checkpoint / "model.safetensors").stat().st_size
+    assert bundle.manifest.provenance.command == "trine pull tiny-t5"
+
+
+@pytest.mark.parametrize(
+    ("file", "contents", "cause"),
+    [
+        ("config.json", json.dumps({"model_type": "bart"}), "model_type"),
+        ("config.json", json.dumps({"model_type": "t5"}), "no translation task"),
+        ("model.safetensors", "cut short", "cannot read"),
+        ("spiece.model", None, "no spiece.model"),
+    ],
+)
+def test_a_bad_checkpoint_is_named_and_leaves_nothing(tiny_t5, tmp_path, file, contents, cause):
+    broken = shutil.copytree(tiny_t5[1], tmp_path / "broken")
+    (broken / file).write_text(contents) if contents else (broken / file).unlink()
+    with pytest.raises(InvalidBundle, match=cause):
+        pull(str(broken), tmp_path / "models")
+    assert not list((tmp_path / "models").iterdir())
+
+
+def test_without_a_hub_the_server_says_so_and_serves_the_rest(tmp_path, monkeypatch, caplog):
+    def unreachable(*_):
+        raise HubUnavailable("no route to the hub")
+
+    monkeypatch.setattr("trine.text.pull._from_hub", unreachable)
+    registry = load_models(Settings(models=tmp_path, device="cpu"))
+    assert "Could not pull t5-small" in caplog.text
+    assert registry["everyday-en-de"].queue.working
+    registry.close()
+
+
+def test_which_translator_answers(tiny_t5, tmp_path):
+    shutil.copytree(tiny_t5[2].folder, tmp_path / "pulled")
+    shutil.copytree(BUNDLED / "everyday-en-de", tmp_path / "a-users-own")
+    registry = load_models(Settings(models=tmp_path, offline=True, device="cpu"))
+
+    def chosen(source, target, configured=None, model=None):
+        request = TranslateRequest(text="", source=source, target=target, model=model)
+        return choose_translator(registry, request, configured or {}).name
+
+    assert chosen("en", "de") == "pulled"
+    assert chosen("de", "en") == "everyday-en-de"
+    assert chosen("en-US", "de", {"en-de": "a-users-own"}) == "a-users-own"
+    assert chosen("en", "de", {"en-de": "pulled"}, model="a-users-own") == "a-users-own"
+    with pytest.raises(InvalidInput, match="loaded pairs: de-en, en-de"):
+        chosen("en", "ja")
+    registry.close()
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("beams", [1, 4])
+def test_t5_small_gives_the_tokens_of_transformers(t5_small, beams):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+    reference = transformers.T5ForConditionalGeneration.from_pretrained("google-t5/t5-small")
+    prompts = [f"translate English to German: {text}" for text in NEWS]
+    sentences = [Sentence(tokens, beams, 80) for tokens in tokenizer(prompts).input_ids]
+    with torch.no_grad():
+        expected = [generate(reference, sentence) for sentence in sentences]
+    assert [result.tokens for result in decode(t5_small, "fp32", sentences)] == expected
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    ("text", "target", "expected"),
+    [
+        ("The house is wonderful.", "de", "Das Haus ist wunderbar."),
+        ("The house is wonderful.", "fr", "La maison est merveilleuse."),
+        ("The house is wonderful.", "ro", "Casa este minunată."),
+        ("Save changes", "de", "Änderungen speichern"),
+        ("We met Łukasz in 東京.", "de", "Łukasz in 東京"),
+    ],
+)
+def test_t5_small_translates(t5_small_model, text, target, expected):
+    request = TranslateRequest(text=text, source="en", target=target)
+    assert expected in asyncio.run(t5_small_model.translate(request)).translations[0].text
+
+
+@pytest.fixture(scope="module")
+def t5_small_model(t5_small):
+    yield (model := load_model(t5_small.folder, Runtime("cpu", 2)))
+    model.close()

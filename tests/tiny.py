@@ -1,0 +1,110 @@
+"""Small seeded models and data sets, made on the spot."""
+
+import gzip
+import struct
+
+import numpy as np
+import torch
+import transformers
+
+from trine.text.search import Sentence
+from trine_training.text.data import END, learn_vocabulary
+
+ENGLISH = ["red", "blue", "green", "small", "dog", "cat", "bird", "house", "runs", "sleeps"]
+GERMAN = ["rot", "blau", "grün", "klein", "Hund", "Katze", "Vogel", "Haus", "rennt", "schläft"]
+VOCABULARY = 96
+
+
+def word_pairs(count, seed=0):
+    """A language pair that translates word for word."""
+    generator = np.random.default_rng(seed)
+    rows = [generator.integers(len(ENGLISH), size=generator.integers(4, 7)) for _ in range(count)]
+    return [tuple(" ".join(words[at] for at in row) for words in (ENGLISH, GERMAN)) for row in rows]
+
+
+def save_t5(folder):
+    torch.manual_seed(0)
+    config = transformers.T5Config(
+        vocab_size=VOCABULARY,
+        d_model=64,
+        d_kv=32,
+        num_heads=3,  # so that heads × d_kv is not d_model
+        d_ff=96,
+        num_layers=2,
+        num_decoder_layers=3,
+        relative_attention_max_distance=20,
+        eos_token_id=END,
+        decoder_start_token_id=0,
+        task_specific_params={"translation_en_to_de": {"prefix": "dog: "}},
+    )
+    model = transformers.T5ForConditionalGeneration(config).eval()
+    with torch.no_grad():
+        # With its first weights, T5 repeats its input token for ever. These vary, and end.
+        for name, weight in model.named_parameters():
+            if name.endswith((".o.weight", ".wo.weight")):
+                weight *= 6
+            elif "relative_attention_bias" in name or "layer_norm" in name:
+                weight += torch.randn_like(weight) / 2
+        model.shared.weight[END] *= 1.5
+    model.save_pretrained(folder)
+    (folder / "spiece.model").write_bytes(learn_vocabulary(word_pairs(200), [], 80))
+    return model
+
+
+def sentences(count, beams, seed=0, vocabulary=VOCABULARY):
+    generator = np.random.default_rng(seed)
+    return [
+        Sentence(
+            [*generator.integers(4, vocabulary, generator.integers(1, 45)).tolist(), END],
+            beams=int(generator.choice(beams)),
+            longest_output=int(generator.integers(2, 50)),
+        )
+        for _ in range(count)
+    ]
+
+
+def write_idx(folder, count=200, height=8, width=10):
+    """Class 3 is bright at the top, and class 7 at the bottom."""
+    generator = np.random.default_rng(0)
+    labels = np.resize(np.array([3, 7], np.uint8), count)
+    images = generator.integers(0, 20, (count, height, width), np.uint8)
+    images[labels == 3, : height // 2] += 200
+    images[labels == 7, height // 2 :] += 200
+    folder.mkdir()
+    header = struct.pack(">4I", 0x803, *images.shape)
+    (folder / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(header + images.tobytes()))
+    (folder / "train-labels-idx1-ubyte").write_bytes(
+        struct.pack(">2I", 0x801, count) + labels.tobytes()
+    )
+    return folder
+
+
+def write_people(folder, count=120):
+    """Two groups of friends. Age hints at the group, and the friends' ages settle it."""
+    generator = np.random.default_rng(0)
+    nodes, edges = ["id,age,member,churn"], ["source,target"]
+    for person in range(count):
+        age = round(40 + 10 * (person % 2) + generator.normal(0, 6), 1)
+        nodes.append(f"p{person},{age},{generator.integers(2)},{('no', 'yes')[person % 2]}")
+        friends = 2 * generator.integers(count // 2, size=4) + person % 2
+        edges += [f"p{person},p{friend}" for friend in friends]
+    (folder / "people.csv").write_text("\n".join(nodes) + "\n")
+    (folder / "knows.csv").write_text("\n".join(edges) + "\n")
+    return folder / "people.csv", folder / "knows.csv"
+
+
+def write_tu(folder, count=60):
+    """Rings, labelled 1, and paths, labelled -1."""
+    files = {"A": [], "graph_indicator": [], "graph_labels": [], "node_labels": []}
+    for graph in range(count):
+        size, first, ring = 4 + graph % 5, len(files["node_labels"]) + 1, graph % 2
+        for node in range(size):
+            files["graph_indicator"].append(graph + 1)
+            files["node_labels"].append(5 if node % 3 else 2)
+            if ring or node < size - 1:
+                files["A"].append(f"{first + node}, {first + (node + 1) % size}")
+        files["graph_labels"].append(1 if ring else -1)
+    folder.mkdir()
+    for kind, lines in files.items():
+        (folder / f"SHAPES_{kind}.txt").write_text("".join(f"{line}\n" for line in lines))
+    return folder
