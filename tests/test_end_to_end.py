@@ -35,7 +35,7 @@ def models(tmp_path_factory):
         "shapes": (["graphs", tiny.write_tu(data / "SHAPES")], "--steps 80"),
         "halves-pixelcnn": (
             ["pixelcnn", images],
-            "--channels 16 --layers 2 --steps 150 --learning-rate 0.02",
+            "--channels 16 --layers 2 --steps 200 --learning-rate 0.005",
         ),
         "halves-gan": (["gan", images], "--labels top,bottom --channels 8 --steps 150"),
         "words": (

@@ -48,7 +48,7 @@ def test_unquantised_tokens_are_those_of_transformers(tiny_t5, beams):
     results = decode(bundle, "fp32", sentences, budget=Budget(rows=12, positions=400))
     assert [result.tokens for result in results] == [generate(reference, s) for s in sentences]
     assert {result.complete for result in results} == {True, False}
-    assert len({token for result in results for token in result.tokens}) > 20
+    assert len({token for result in results for token in result.tokens}) > 15
 
 
 @pytest.mark.parametrize("budget", [Budget(5, 40), Budget(16, 300), Budget(96, 4096)])

@@ -30,8 +30,8 @@ def save_t5(folder):
         d_kv=32,
         num_heads=3,  # so that heads × d_kv is not d_model
         d_ff=96,
-        num_layers=2,
-        num_decoder_layers=3,
+        num_layers=3,
+        num_decoder_layers=2,
         relative_attention_max_distance=20,
         eos_token_id=END,
         decoder_start_token_id=0,
@@ -45,7 +45,7 @@ def save_t5(folder):
                 weight *= 6
             elif "relative_attention_bias" in name or "layer_norm" in name:
                 weight += torch.randn_like(weight) / 2
-        model.shared.weight[END] *= 1.5
+        model.shared.weight[END] *= -2.25
     model.save_pretrained(folder)
     (folder / "spiece.model").write_bytes(learn_vocabulary(word_pairs(200), [], 80))
     return model

@@ -36,6 +36,7 @@ class MemoryModel:
 
     proto: onnx.ModelProto
     weights: Mapping[str, Array] = field(default_factory=dict)
+    lent: frozenset[str] = frozenset()  # weights that sessions read where they lie, and so share
 
 
 class GraphWriter:
@@ -48,6 +49,7 @@ class GraphWriter:
         self._outputs: list[onnx.ValueInfoProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._weights: dict[str, Array] = {}
+        self._lent: set[str] = set()
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
@@ -60,9 +62,11 @@ class GraphWriter:
                 names[:] = [name if old == value else old for old in names]
         self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
 
-    def weight(self, name: str, array: Array) -> str:
+    def weight(self, name: str, array: Array, *, lent: bool = False) -> str:
         """A constant that stays outside the graph's own bytes."""
         self._weights[name] = array
+        if lent:
+            self._lent.add(name)
         return name
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
@@ -97,7 +101,7 @@ class GraphWriter:
         proto = helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="trine"
         )
-        return MemoryModel(proto, self._weights)
+        return MemoryModel(proto, self._weights, frozenset(self._lent))
 
     def _name_of(self, operand: Operand) -> str:
         if operand is None or isinstance(operand, str):

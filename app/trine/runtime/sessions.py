@@ -67,10 +67,17 @@ class Runtime:
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # it keeps a plan for every shape that it has seen
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle costs nothing
+        _register_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         source: Path | bytes
+        lent: dict[str, ort.OrtValue] = {}
         if isinstance(model, MemoryModel):
             values = [ort.OrtValue.ortvalue_from_numpy(array) for array in model.weights.values()]
-            options.add_external_initializers(list(model.weights), values)
+            options.add_external_initializers(list(model.weights), values)  # these are copied
+            for name in model.lent if self.device == "cpu" else []:
+                lent[name] = ort.OrtValue.ortvalue_from_numpy(model.weights[name])
+                options.add_initializer(name, lent[name])
             source = model.proto.SerializeToString()
         else:
             source = model
@@ -80,7 +87,17 @@ class Runtime:
             raise DeviceUnavailable(
                 "ONNX Runtime could not start its CUDA provider; install Trine's `cuda` extra"
             )
+        session.lent = lent  # it holds only pointers, so their owners must live as long as it does
         return session
+
+
+@cache
+def _register_arena() -> None:
+    """One arena for all sessions. An arena never shrinks, so one each would add up their peaks."""
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
 def device_of(session: ort.InferenceSession) -> Device:

@@ -42,11 +42,11 @@ class FloatArithmetic:
 
     def embed(self, tokens: str) -> str:
         name = f"{EMBEDDING}.weight"
-        table = self.weights[name]
-        if self.cache_dtype != np.float32:
-            name, table = f"{name}.rows", table.astype(np.float16)
-        rows = self.graph("Gather", self.graph.weight(name, table), tokens)
-        return self.graph.cast(rows, np.float32)
+        if self.cache_dtype == np.float32:
+            table = self.graph.weight(name, self.weights[name])
+        else:
+            table = self.graph.weight(f"{name}.rows", self.weights.halved(name), lent=True)
+        return self.graph.cast(self.graph("Gather", table, tokens), np.float32)
 
     def linear(self, x: str, layer: str, *, relu: bool = False, large: bool = False) -> str:
         """y = W·x + b, of max(x, 0) with `relu`. `large` results may exceed float16's range."""

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 from safetensors import safe_open
 
 from trine.runtime.onnx_graph import Array
@@ -11,6 +12,7 @@ from trine.runtime.onnx_graph import Array
 class Weights:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._halved: dict[str, Array] = {}
         with safe_open(path, "numpy") as tensors:
             self._names = set(tensors.keys())
 
@@ -22,6 +24,12 @@ class Weights:
         with safe_open(self.path, "numpy") as tensors:
             tensor: Array = tensors.get_tensor(name)
         return tensor
+
+    def halved(self, name: str) -> Array:
+        """A tensor as float16: the same array for every caller."""
+        if name not in self._halved:
+            self._halved[name] = self[name].astype(np.float16)
+        return self._halved[name]
 
     def offset(self, name: str) -> int:
         """Where a tensor's bytes start: after an 8-byte length and a JSON header of that length."""
