@@ -23,6 +23,7 @@ SAVED_AS = {
     "spaces": lambda text: text.replace(",", " , "),
     "an empty last column": lambda text: text.replace("\n", ",\n"),
     "capitals": lambda text: text.split("\n", 1)[0].upper() + "\n" + text.split("\n", 1)[1],
+    "a row of totals": lambda text: text + "Total,5400.5,60,\n" * ("age" in text),
     "edges without a header": lambda text: text.removeprefix("source,target\n"),
 }
 
@@ -84,10 +85,32 @@ def test_sentence_pairs_as_people_save_them(tmp_path):
     text = "\ufeffMy pairs\nDE\tEN\r\n\r\nJa.\tYes.\r\nJa.\tYes.\nLeer\t\n"
     text += '"Sag ""ja""."\t"Yes"\tcredit\n'
     (file := tmp_path / "pairs.tsv.gz").write_bytes(gzip.compress(text.encode()))
-    assert read_pairs(file, "en", "de") == [("Yes.", "Ja."), ('"Yes"', 'Sag "ja".')]
+    assert read_pairs(file, "en", "de") == [("Yes.", "Ja."), ("Yes", 'Sag "ja".')]
     (file := tmp_path / "pairs.tsv").write_text("a\tb\nc, d\n")
     with pytest.raises(InvalidInput, match="line 2"):
         read_pairs(file, "en", "de")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Go", he said.\t"Geh"\n',
+        '"""Go"", he said."\t"""Geh"""\n',
+        'en,de\n"""Go"", he said.","""Geh"""\n',
+        'id;DE;EN\n1;"""Geh""";"""Go"", he said."',
+    ],
+)
+def test_quotation_marks_in_sentences_survive(tmp_path, text):
+    (file := tmp_path / "pairs.tsv").write_text(text)
+    assert read_pairs(file, "en", "de") == [('"Go", he said.', '"Geh"')]
+
+
+def test_points_beside_decimal_commas_are_not_guessed_at(tmp_path):
+    nodes, edges = tiny.write_people(tmp_path)
+    text = SAVED_AS["semicolons and decimal commas"](nodes.read_text())
+    nodes.write_text(text + "new;20,5;1.234;no")
+    with pytest.raises(InvalidInput, match=r"line 122, column 'member': '1\.234' is ambiguous"):
+        read_node_tables(nodes, edges, "churn", seed=0)
 
 
 def test_held_out_pairs_share_no_sentence_with_the_rest():

@@ -29,6 +29,8 @@ def read_node_tables(nodes: Path, edges: Path, target: str, seed: int) -> tuple[
     if id_column == label_column:
         raise InvalidInput(f"{nodes.name} needs an `id` column beside {target!r}")
     split_column = table.find("split")
+    edge_table = read_table(edges)
+    table = _without_totals(table, id_column, label_column, edge_table)
     ids = _ids(table, id_column)
     labels, classes = classes_of(table.cells[label_column].to_list(), f"column {label_column!r}")
     columns = [name for name in names if name not in (id_column, label_column, split_column)]
@@ -38,12 +40,22 @@ def read_node_tables(nodes: Path, edges: Path, target: str, seed: int) -> tuple[
             f"{nodes.name}: remove the empty columns {listing(np.take(columns, empty))}"
         )
     given = _split(table, split_column, classes) if split_column else None
-    graph = Graph(raw, _edges(read_table(edges), ids))
+    graph = Graph(raw, _edges(edge_table, ids))
     log.info("%d nodes named by %r, and %d edges.", len(ids), id_column, graph.edges.shape[1])
     log.info("%d features: %s", len(columns), listing(columns))
     data = Labelled([graph], columns, labels, classes, complete_split(classes, given, seed))
     whole_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", node) for node in ids)
     return data, [int(node) for node in ids] if whole_numbers else ids.to_list()
+
+
+def _without_totals(table: Table, id_column: str, label_column: str, edges: Table) -> Table:
+    """A spreadsheet's last row of sums is no node: it has no class, and no edge names it."""
+    for name, label in table.cells.select(id_column, label_column).tail(1).rows():
+        totals = label is None and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", name or "")
+        if totals and not any(name in column for column in edges.cells):
+            log.info("%s: left out the last row, %r.", table.name, name)
+            return Table(table.name, table.cells[:-1], table.lines[:-1])
+    return table
 
 
 def _ids(table: Table, column: str) -> pl.Series:

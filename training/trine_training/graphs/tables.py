@@ -44,9 +44,21 @@ class Table:
         typed = self.cells.select(pl.col(columns).cast(pl.Float32, strict=False))
         values = typed.to_numpy(writable=True, order="c")
         filled = self.cells.select(pl.col(columns).is_not_null()).to_numpy()
-        for index in np.flatnonzero((filled & ~np.isfinite(values)).any(axis=0)):
+        spelt = np.flatnonzero((filled & ~np.isfinite(values)).any(axis=0))
+        for index in spelt:
             values[:, index] = self._spelt_numbers(columns[index])
+        if any(self.cells[columns[index]].str.contains(",").any() for index in spelt):
+            self._refuse_thousands_points(columns)
         return values
+
+    def _refuse_thousands_points(self, columns: list[str]) -> None:
+        """In a file with decimal commas, 1.234 is more likely 1234 than what it parses as."""
+        for column in columns:
+            if (
+                rows := self.cells[column].str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").arg_true()
+            ).len():
+                text = f"{self.cells[column][rows[0]]!r} is ambiguous beside decimal commas"
+                raise self.fault(rows[0], column, f"{text}; save numbers without grouping")
 
     def _spelt_numbers(self, column: str) -> Array:
         """A column with `NA`, `true` or decimal commas in it."""
@@ -70,6 +82,7 @@ class Table:
 def read_table(path: Path) -> Table:
     """Title rows above the header, empty rows and columns, and spaces around cells are dropped."""
     text = re.sub(r"\r\n?", "\n", read_text(path))
+    text = re.sub(r"(?m)^```\w*$", "", text)  # the fence of a table copied from Markdown
     separator, skipped = _layout(text, path.name)
     try:
         frame = pl.read_csv(
