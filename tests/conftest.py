@@ -47,6 +47,13 @@ def tiny_t5(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_marian(tmp_path_factory):
+    root = tmp_path_factory.mktemp("marian")
+    reference = tiny.save_marian(root / "opus-mt-en-es")
+    return reference, root / "opus-mt-en-es", pull(str(root / "opus-mt-en-es"), root / "models")
+
+
+@pytest.fixture(scope="session")
 def t5_small(tmp_path_factory):
     try:
         return pull("google-t5/t5-small", tmp_path_factory.mktemp("pulled"))

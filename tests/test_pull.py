@@ -11,14 +11,14 @@ import transformers
 
 from tests.test_engine import decode, generate
 from trine.catalog import load_model, load_models
-from trine.errors import HubUnavailable, InvalidBundle, InvalidInput
+from trine.errors import InvalidBundle, InvalidInput
 from trine.runtime.bundle import BUNDLED
 from trine.runtime.sessions import Runtime
 from trine.settings import Settings
 from trine.text.pull import pull
+from trine.text.routes import Router
 from trine.text.schemas import TranslateRequest
 from trine.text.search import Sentence
-from trine.text.translator import choose_translator
 
 NEWS = [
     "The council postponed its vote on the new bridge until the costs are known.",
@@ -55,9 +55,9 @@ def test_a_bad_checkpoint_is_named_and_leaves_nothing(tiny_t5, tmp_path, file, c
 
 def test_without_a_hub_the_server_says_so_and_serves_the_rest(tmp_path, monkeypatch, caplog):
     def unreachable(*_):
-        raise HubUnavailable("no route to the hub")
+        raise ConnectionError("no route to the hub")
 
-    monkeypatch.setattr("trine.text.pull._from_hub", unreachable)
+    monkeypatch.setattr("trine.text.pull.hf_hub_download", unreachable)
     registry = load_models(Settings(models=tmp_path, device="cpu"))
     assert "Could not pull t5-small" in caplog.text
     assert registry["everyday-en-de"].queue.working
@@ -71,7 +71,7 @@ def test_which_translator_answers(tiny_t5, tmp_path):
 
     def chosen(source, target, configured=None, model=None):
         request = TranslateRequest(text="", source=source, target=target, model=model)
-        return choose_translator(registry, request, configured or {}).name
+        return Router(registry, configured or {}).describe([], request)
 
     assert chosen("en", "de") == "pulled"
     assert chosen("de", "en") == "everyday-en-de"

@@ -1,49 +1,10 @@
-"""Splitting, shielding and respelling, and the translation route."""
+"""Respelling, and the translation route with the bundled model."""
+
+import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from trine.runtime.bundle import BUNDLED
-from trine.text.segmentation import segment
-from trine.text.shielding import shield
-from trine.text.spelling import GAP, respell
-from trine.text.tokenizer import Tokenizer
-
-FRAGMENTS = ["Hi", "Dr.", "a", "X1", "3.50", "東京", "🎉", "é", '"', "(", ")", ".", "?", "。"]
-texts = st.lists(st.sampled_from([*FRAGMENTS, " ", " ", "\n", "\r\n", "\t", "\xa0"])).map("".join)
-
-
-@given(texts | st.text())
-def test_pieces_join_to_the_text(text):
-    pieces = list(segment(text, "en"))
-    assert "".join(piece.text for piece in pieces) == text
-    for sentence in (piece.text for piece in pieces if piece.translate):
-        assert sentence == sentence.strip() and "\n" not in sentence
-
-
-def test_abbreviations_and_numbers_end_no_sentence():
-    text = "Ask Dr. Lee about file.Name now. It costs 2.75 euros. Why?"
-    assert [piece.text for piece in segment(text, "en") if piece.translate] == [
-        "Ask Dr. Lee about file.Name now.",
-        "It costs 2.75 euros.",
-        "Why?",
-    ]
-
-
-@given(texts)
-def test_shielding_is_undone_exactly(text):
-    shielded = shield(text, lambda part: all(each.isascii() or each.isspace() for each in part))
-    assert shielded.text.replace("\xa0", "").isascii()
-    assert shielded.restore(shielded.text) == text
-    assert "".join(piece.text for piece in shielded.pieces()) == text
-
-
-def test_a_lost_or_doubled_stand_in_is_noticed():
-    shielded = shield("Hello 東京!", str.isascii)
-    assert shielded.restore("X1, hallo!") == "東京, hallo!"
-    assert shielded.restore("Hallo!") is None
-    assert shielded.restore("X1 X1!") is None
+from trine.text.sentence.spelling import GAP, respell
 
 
 @pytest.mark.parametrize(
@@ -56,15 +17,6 @@ def test_a_lost_or_doubled_stand_in_is_noticed():
 )
 def test_letters_outside_the_vocabulary_come_back(language, text, missing):
     assert respell(text.translate(dict.fromkeys(map(ord, missing), GAP)), language) == text
-
-
-def test_overlong_sentences_are_cut_after_clauses_and_lose_no_token():
-    tokenizer = Tokenizer(BUNDLED / "everyday-en-de/tokenizer.model")
-    tokens = tokenizer.encode("the dog runs to the house, " * 40 + "x" * 300)
-    parts = tokenizer.parts(tokens, 30)
-    assert [token for part in parts for token in part] == tokens
-    assert max(map(len, parts)) <= 30
-    assert tokenizer.decode(parts[0]).endswith("house,")
 
 
 async def translate(client, text, source="en", target="de", **options):
@@ -108,3 +60,51 @@ class TestRoute:
         body = {"text": ["I am tired.", "Vexq plimth orb zug."], "source": "en", "target": "de"}
         sure, unsure = (await client.post("/v1/translate", json=body)).json()["translations"]
         assert 1 >= sure["confidence"] > unsure["confidence"] > 0
+
+    async def test_capitals_are_translated_and_stay_capitals(self, client):
+        (quiet,) = await translate(client, "The house is small.")
+        assert await translate(client, "THE HOUSE IS SMALL.") == [quiet.upper()]
+        (text,) = await translate(client, "MY iPhone IS OLD.")
+        assert "iPhone" in text and text.endswith("ALT.")
+        assert "MÜDE" in (await translate(client, "Tom is TIRED."))[0]
+
+    async def test_tags_follow_their_words(self, client):
+        page = '<!-- x --><p>I have <i>read</i> the <a href="/?a=1&amp;b">book</a>. &lt;b&gt;</p>'
+        (text,) = await translate(client, page, format="html")
+        assert text.startswith("<!-- x --><p>Ich ") and text.endswith(". &lt;b&gt;</p>")
+        assert '<a href="/?a=1&amp;b">Buch</a> <i>gelesen</i>' in text
+
+    async def test_markdown_keeps_its_structure(self, client):
+        page = "# The [house]\n\n> - I am\n>   **tired**.\n\n    the dog\n\n[house]: /h\n"
+        (text,) = await translate(client, page, format="markdown")
+        assert (
+            text == "# Das [Haus][house]\n\n> - Ich bin **müde**.\n\n    the dog\n\n[house]: /h\n"
+        )
+
+    async def test_the_glossary_gives_each_term(self, client):
+        glossary = {"Red Fox": "Red Fox", "board": "Pinnwand", "red": "falsch"}
+        (text,) = await translate(client, "I see Red Fox and the board.", glossary=glossary)
+        assert text.startswith("Ich sehe Red Fox") and "Pinnwand" in text
+
+    async def test_each_texts_language_is_detected(self, client):
+        texts = ["I do not think that he will come today.", "Das ist ein sehr kleines Haus.", "7"]
+        body = {"text": texts, "source": "auto", "target": "de"}
+        found = (await client.post("/v1/translate", json=body)).json()["translations"]
+        assert [each["source"] for each in found] == ["en", "de", "und"]
+        assert [each["text"] for each in found] == [*await translate(client, texts[0]), *texts[1:]]
+        body["text"] = "Este es un texto bastante largo que está escrito en español."
+        reply = await client.post("/v1/translate", json=body)
+        assert reply.status_code == 422 and "es, the language of text[0]" in reply.json()["detail"]
+
+    async def test_streamed_sentences_join_to_the_translations(self, client):
+        texts = [" I am tired. Tom is here.\n\n" * 5, "", "{n, plural, other {# dogs}}", "---"]
+        body = {"text": texts, "source": "en", "target": "de", "stream": True}
+        reply = await client.post("/v1/translate", json=body)
+        assert reply.headers["content-type"].startswith("text/event-stream")
+        *events, last = (each.split("\ndata: ") for each in reply.text.strip().split("\n\n"))
+        joined = [""] * len(texts)
+        for delta in (json.loads(data) for _, data in events):
+            joined[delta["index"]] += delta["text"]
+        assert len(events) > 10 and last[0] == "event: done"
+        assert joined == [each["text"] for each in json.loads(last[1])["translations"]]
+        assert joined == await translate(client, texts)

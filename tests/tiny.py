@@ -1,11 +1,13 @@
 """Small seeded models and data sets, made on the spot."""
 
 import gzip
+import json
 import struct
 
 import numpy as np
 import torch
 import transformers
+from sentencepiece import SentencePieceProcessor
 
 from trine.text.search import Sentence
 from trine_training.text.data import END, learn_vocabulary
@@ -48,6 +50,45 @@ def save_t5(folder):
         model.shared.weight[END] *= -2.25
     model.save_pretrained(folder)
     (folder / "spiece.model").write_bytes(learn_vocabulary(word_pairs(200), [], 80))
+    return model
+
+
+def save_marian(folder, source="en", target="es", tags=(), activation="swish"):
+    """As the hub has them: the ids are not SentencePiece's, and the last one pads and starts."""
+    folder.mkdir()
+    for side in ("source", "target"):
+        (folder / f"{side}.spm").write_bytes(learn_vocabulary(word_pairs(200), [], 80))
+    pieces = SentencePieceProcessor(str(folder / "source.spm")).id_to_piece(list(range(4, 80)))
+    pieces = ["</s>", "<unk>", *reversed(pieces), *tags]
+    pieces += [*(f"▁más{n}" for n in range(VOCABULARY - len(pieces) - 1)), "<pad>"]
+    (folder / "vocab.json").write_text(json.dumps({x: at for at, x in enumerate(pieces)}))
+    languages = {"source_lang": source, "target_lang": target}
+    (folder / "tokenizer_config.json").write_text(json.dumps(languages))
+    torch.manual_seed(0)
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 96}
+    config = transformers.MarianConfig(
+        **{f"{stack}_{key}": sizes[key] for stack in ("encoder", "decoder") for key in sizes},
+        vocab_size=VOCABULARY,
+        d_model=64,
+        activation_function=activation,
+        scale_embedding=True,
+        init_std=0.3,
+        pad_token_id=VOCABULARY - 1,
+        decoder_start_token_id=VOCABULARY - 1,
+        forced_eos_token_id=None,
+    )
+    model = transformers.MarianMTModel(config).eval()
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if "norm" in name or name.endswith("bias"):
+                weight += torch.randn_like(weight) / 20
+            elif "out_proj" in name or "fc2" in name:
+                weight /= 2
+        model.final_logits_bias.normal_(std=0.3)
+        model.final_logits_bias[0, [0, -1]] += 4  # so that it ends, and would like to pad
+    model.generation_config.bad_words_ids = [[VOCABULARY - 1]]
+    model.generation_config.renormalize_logits = True
+    model.save_pretrained(folder)
     return model
 
 

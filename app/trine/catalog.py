@@ -14,14 +14,16 @@ from trine.runtime.model import Model
 from trine.runtime.registry import Registry
 from trine.runtime.sessions import Runtime
 from trine.settings import Settings
+from trine.text.spec import language
 from trine.text.translator import Translator
 
 log = logging.getLogger(__name__)
 
 FIRST_PULL = "google-t5/t5-small"
+FIRST_PULL_TARGETS = ("de", "fr", "ro")
 
 MODELS: dict[Task, Callable[[Bundle, Runtime], Model]] = {
-    "translation": Translator,
+    "translation": lambda bundle, runtime: Translator(bundle).start(runtime),
     "node-classification": NodeClassifier,
     "graph-classification": GraphClassifier,
     "image-generation": Sampler,
@@ -36,7 +38,8 @@ def available(models: Path) -> list[Path]:
 
 def load_model(folder: Path, runtime: Runtime) -> Model:
     bundle = Bundle.read(folder)
-    bundle.verify()
+    if bundle.manifest.task != "translation":  # which checks its files as it starts
+        bundle.verify()
     model = MODELS[bundle.manifest.task](bundle, runtime)
     if platform.libc_ver()[0] == "glibc":  # which keeps what quantising freed: 95 MB for T5-small
         CDLL(None).malloc_trim(0)
@@ -55,12 +58,34 @@ def load_models(settings: Settings) -> Registry:
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             log.error("Skipped %s: %s", folder, error)
     registry = Registry(models)
+    try:
+        _check_configured(registry, settings)
+    except InvalidInput:
+        registry.close()
+        raise
+    return registry
+
+
+def list_translators(settings: Settings, target: str | None) -> Registry:
+    """Every translator, not yet started. T5-small is pulled first if it could serve `target`."""
+    if target and language(target) in FIRST_PULL_TARGETS:
+        _pull_default_translator(settings)
+    translators = []
+    for folder in available(settings.models):
+        try:
+            if (bundle := Bundle.read(folder)).manifest.task == "translation":
+                translators.append(Translator(bundle))
+        except TrineError as error:
+            log.error("Skipped %s: %s", folder, error)
+    _check_configured(registry := Registry(translators), settings)
+    return registry
+
+
+def _check_configured(registry: Registry, settings: Settings) -> None:
     translators = {model.name: model for model in registry.all(Translator)}
     for pair, name in settings.translators.items():
         if name not in translators or pair not in map(str, translators[name].directions):
-            registry.close()
             raise InvalidInput(f"TRINE_TRANSLATORS: no loaded model {name!r} translates {pair}")
-    return registry
 
 
 def _pull_default_translator(settings: Settings) -> None:

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+# Workers need the interpreter briefly between runs; by default each turn could wait 5 ms.
+SWITCH_SECONDS = 0.0005
 
 Models = Annotated[
     Path | None,
@@ -61,22 +65,84 @@ def serve(
         threads=threads,
         precision=precision,
     )
-    # Workers need the interpreter briefly between runs; by default each turn could wait 5 ms.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(SWITCH_SECONDS)
     uvicorn.run(create_app(settings), host=settings.host, port=settings.port, access_log=False)
 
 
 @app.command()
+def translate(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The file to read.")],
+    source: Annotated[str, typer.Option(help="Its language code, or `auto`.")],
+    target: Annotated[str, typer.Option(help="The language code to translate into.")],
+    out: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Default: such as de.json for en.json.")
+    ] = None,
+    glossary: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Terms: CSV, TSV or JSON.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Discard what the output file holds.")
+    ] = False,
+    review_all: Annotated[
+        bool, typer.Option("--review-all", help="List every string that deserves review.")
+    ] = False,
+    model: Annotated[str | None, typer.Option(help="Default: the pair's best.")] = None,
+    beams: Annotated[int, typer.Option(help="More is slower, and often better.")] = 1,
+    models: Models = None,
+    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+    offline: Annotated[bool | None, typer.Option("--offline", help="Do not pull T5-small.")] = None,
+) -> None:
+    """Translate a document, locale file or subtitles. An existing output keeps what it has."""
+    from trine.catalog import list_translators
+    from trine.runtime.sessions import Runtime
+    from trine.text.files import command
+    from trine.text.files.glossaries import read_glossary
+    from trine.text.routes import Router
+    from trine.text.schemas import TranslateOptions
+
+    settings = settings_with(models=models, device=device, offline=offline)
+    terms = read_glossary(command.read_file(glossary), source, target) if glossary else {}
+    try:
+        options = TranslateOptions(
+            source=source, target=target, model=model, beams=beams, glossary=terms
+        )
+    except ValidationError as error:
+        raise InvalidInput(explain(error)) from None
+    out = out or command.default_output(file, source, target)
+    runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
+    router = Router(list_translators(settings, None if model else target), settings.translators)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    report = command.translate_file(router, runtime, file, out, options, overwrite=overwrite)
+    typer.echo(command.summary(report, out, everything=review_all))
+
+
+@app.command()
 def pull(
-    source: Annotated[
+    checkpoint: Annotated[
         str, typer.Argument(help="A hub id such as google-t5/t5-small, or a folder.")
     ],
     models: Models = None,
+    source: Annotated[
+        str | None, typer.Option(help="A Marian model's source languages, if it lists none.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(help="Likewise, its target language.")] = None,
 ) -> None:
-    """Convert a T5 checkpoint into a bundle."""
+    """Convert a T5 or Marian checkpoint into a bundle."""
     from trine.text.pull import pull
 
-    typer.echo(f"Wrote {pull(source, settings_with(models=models).models).folder}")
+    def from_torch(weights: Path, converted: Path) -> None:
+        from trine_training.text.torch_checkpoint import to_safetensors
+
+        to_safetensors(weights, converted)
+
+    bundle = pull(
+        checkpoint,
+        settings_with(models=models).models,
+        source=source,
+        target=target,
+        from_torch=from_torch if find_spec("torch") else None,
+    )
+    typer.echo(f"Wrote {bundle.folder}")
 
 
 @app.command("list")

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
-from trine.api import graphs, health, images, models, problems, text
+from trine.api import files, graphs, health, images, models, problems, text
 from trine.catalog import load_models
 from trine.settings import Settings
 
@@ -31,7 +31,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings, app.state.registry = settings, registry
     problems.install(app)
-    for module in (text, graphs, images, models, health):
+    for module in (text, files, graphs, images, models, health):
         app.include_router(module.router)
 
     @app.get("/", include_in_schema=False)

@@ -1,17 +1,20 @@
 """Reads request bodies: bounded, fast, and off the event loop when they are large."""
 
 import json
+from collections.abc import AsyncGenerator
 from typing import Any, TypeVar
 
 import simdjson
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from trine.errors import InvalidInput, MalformedBody, TooLarge, explain
 from trine.graphs.schemas import MATRIX_FIELDS
 from trine.runtime.offload import offload
 
 MOST_BYTES = 256 * 2**20
+MOST_FORM_BYTES = 48 * 2**20
 MOST_FIELDS = 100
 INLINE_BYTES = 50_000
 GRAPH_FIELDS = ("graph", "graphs")
@@ -19,15 +22,40 @@ GRAPH_FIELDS = ("graph", "graphs")
 Body = TypeVar("Body", bound=BaseModel)
 
 
-async def read_body(request: Request, kind: type[Body]) -> Body:
-    refusal = TooLarge(f"the body is over the limit of {MOST_BYTES // 2**20} MiB")
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+class FormBody(BaseModel):
+    """A body that comes as multipart/form-data."""
+
+
+async def _chunks(request: Request, most: int) -> AsyncGenerator[bytes]:
+    refusal, size = TooLarge(f"the body is over the limit of {most // 2**20} MiB"), 0
+    if int(request.headers.get("content-length", 0)) > most:
         raise refusal
-    chunks, size = [], 0
     async for chunk in request.stream():
-        if (size := size + len(chunk)) > MOST_BYTES:
+        if (size := size + len(chunk)) > most:
             raise refusal
-        chunks.append(chunk)
+        yield chunk
+
+
+async def _read_form(request: Request, kind: type[Body]) -> Body:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise InvalidInput("send the file as multipart/form-data, as `curl -F file=@en.json` does")
+    parser = MultiPartParser(request.headers, _chunks(request, MOST_FORM_BYTES), max_files=5)
+    parser.spool_max_size = MOST_FORM_BYTES  # users' files stay off the disk
+    try:
+        form = await parser.parse()
+    except (MultiPartException, ValueError) as error:
+        raise MalformedBody(f"the body is not a valid form: {error}") from None
+    try:
+        return kind.model_validate({name: value for name, value in form.items() if value != ""})
+    except ValidationError as error:
+        raise InvalidInput(explain(error)) from None
+
+
+async def read_body(request: Request, kind: type[Body]) -> Body:
+    if issubclass(kind, FormBody):
+        return await _read_form(request, kind)
+    chunks = [chunk async for chunk in _chunks(request, MOST_BYTES)]
+    size = sum(map(len, chunks))
     return await offload(lambda: _validated(b"".join(chunks), kind), inline=size < INLINE_BYTES)
 
 

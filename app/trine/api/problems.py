@@ -37,18 +37,24 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def status_of(error: errors.TrineError) -> int:
+    return next(STATUS[kind] for kind in type(error).mro() if kind in STATUS)
+
+
+def document(status: int, detail: str) -> Problem:
     printable = detail.encode(errors="backslashreplace").decode()  # it may quote broken input
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
-    return Response(body.model_dump_json(), status, headers or HEADERS.get(status), MEDIA_TYPE)
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = document(status, detail).model_dump_json()
+    return Response(body, status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(errors.TrineError)
     async def refused(_: Request, error: errors.TrineError) -> Response:
-        return problem(
-            next(STATUS[kind] for kind in type(error).mro() if kind in STATUS), str(error)
-        )
+        return problem(status_of(error), str(error))
 
     @app.exception_handler(HTTPException)
     async def not_routed(request: Request, error: HTTPException) -> Response:

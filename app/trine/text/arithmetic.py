@@ -15,7 +15,13 @@ from trine.text.spec import Architecture
 from trine.text.weights import Weights
 
 EMBEDDING = "embedding"
-CACHE_DTYPES: dict[Precision, DTypeLike] = {"int8": np.int8, "fp16": np.float16, "fp32": np.float32}
+
+
+def cache_dtype(shape: Architecture, precision: Precision) -> DTypeLike:
+    """An int8 cache's ranges follow from the norm before each projection, so it needs one."""
+    if precision == "int8":
+        return np.int8 if shape.norm_first else np.float32
+    return np.float16 if precision == "fp16" else np.float32
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class FloatArithmetic:
     ) -> None:
         self.graph, self.shape, self.weights = graph, shape, weights
         self.dtype: type[np.floating] = np.float16 if precision == "fp16" else np.float32
-        self.cache_dtype = CACHE_DTYPES[precision]
+        self.precision, self.cache_dtype = precision, cache_dtype(shape, precision)
 
     def parameter(self, name: str) -> str:
         """A tensor as the bundle stores it, as float32. Casts of constants fold at load time."""
@@ -42,7 +48,7 @@ class FloatArithmetic:
 
     def embed(self, tokens: str) -> str:
         name = f"{EMBEDDING}.weight"
-        if self.cache_dtype == np.float32:
+        if self.precision == "fp32":
             table = self.graph.weight(name, self.weights[name])
         else:
             table = self.graph.weight(f"{name}.rows", self.weights.halved(name), lent=True)
@@ -144,6 +150,8 @@ class Int8Arithmetic(FloatArithmetic):
         return steps
 
     def as_cached(self, memory: str) -> str:
+        if self.cache_dtype != np.int8:
+            return memory
         steps = self.output_steps("memory", "encoder_norm")
         levels = self.graph("Mul", memory, 1 / steps)
         return self.graph("QuantizeLinear", levels, np.float32(1), np.int8(0))
@@ -169,16 +177,16 @@ class Int8Arithmetic(FloatArithmetic):
     def attend(self, x: str, keys: str, values: str, view: CacheView, *, append: bool) -> str:
         op, shape = self.graph, self.shape
         nothing = None if append else op("Slice", x, [0], [0], [1])  # no new key or value
+        quantised = self.cache_dtype == np.int8
+        kinds = {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL"}
         mixed, new_keys, new_values = op.many(
             3,
             "com.microsoft.GroupQueryAttention",
             *(x, nothing, nothing, keys, values),
             *(op.cast(view.last, np.int32), op.cast(self.span(view.last, keys), np.int32)),
             *(None, None, None, view.bias, None),
-            *(self.cache_steps[keys], self.cache_steps[values]),
-            k_quant_type="PER_CHANNEL",
-            v_quant_type="PER_CHANNEL",
-            kv_cache_bit_width=8,
+            *((self.cache_steps[keys], self.cache_steps[values]) if quantised else ()),
+            **({**kinds, "kv_cache_bit_width": 8} if quantised else {}),
             num_heads=shape.heads,
             kv_num_heads=shape.heads,
             scale=shape.attention_scale,

@@ -41,7 +41,10 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
     ) -> None:
         super().__init__(lambda sentence: len(sentence.tokens) * sentence.beams, QUEUE_TOKENS)
         self._sessions = sessions
-        self._budget = budget or BUDGETS[sessions.device]
+        usual = BUDGETS[sessions.device]
+        if sessions.cache_bytes == 4:  # float32 caches get fewer positions, to bound their memory
+            usual = Budget(usual.rows, usual.positions // 3)
+        self._budget = budget or usual
         self.start(self._work, workers, "translation")
 
     def _work(self) -> None:
@@ -143,13 +146,17 @@ class Batch:
             for row, token in zip(running.rows, running.search.latest, strict=True):
                 inputs[row] = token, running.search.position, running.source_length - 1
         tokens, positions, source_ends = np.array(inputs, np.int64).T.copy()
-        top = max(running.search.top for running in self.running)
+        top = 1 + max(running.search.top for running in self.running)  # one may be forbidden
         scored = self._decoder.step(lane, tokens, positions, source_ends)
         choices, log_probs = scored[0][:, :top].tolist(), scored[1][:, :top].tolist()
 
         staying, moves = [], []
         for running in self.running:
             search, own = running.search, running.rows
+            if (forbidden := running.ticket.item.forbidden) is not None:
+                for row in (row for row in own if forbidden in choices[row]):
+                    del log_probs[row][choices[row].index(forbidden)]
+                    choices[row].remove(forbidden)
             forks = search.advance([choices[row] for row in own], [log_probs[row] for row in own])
             if search.result is not None:
                 running.ticket.finish(search.result)

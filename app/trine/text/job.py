@@ -1,113 +1,150 @@
-"""One request's way from texts to sentences, through the engine, and back to texts."""
+"""Takes documents through their models, sentence by sentence, in batches."""
 
-import math
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 
 from trine.runtime.offload import offload
-from trine.text.engine import Engine
-from trine.text.schemas import Translation
+from trine.text.markup.glossary import Glossary
+from trine.text.markup.reader import Source
+from trine.text.markup.tokens import Part, Unit, render, units
+from trine.text.routes import AUTO, Leg, Route, Router
+from trine.text.schemas import (
+    Delta,
+    TranslateOptions,
+    TranslateReply,
+    TranslateRequest,
+    Translation,
+)
 from trine.text.search import Hypothesis, Sentence
-from trine.text.segmentation import Piece, segment
-from trine.text.shielding import Shielded, shield
-from trine.text.spec import MOST_POSITIONS, Direction, TranslatorSpec, language
-from trine.text.spelling import GAP, respell
-from trine.text.tokenizer import Tokenizer
+from trine.text.segmentation import segment
+from trine.text.sentence.plans import Plan, together
+from trine.text.sentence.unit import translate_unit
 
-INLINE_CHARACTERS = 2_000  # about a millisecond of splitting and tokenising
-
-CUT_SHORT = "a sentence was stopped at its length limit"
-LEFT_AS_IT_WAS = "a sentence got no translation, and was left as it was"
-IN_PIECES = "a sentence was translated in pieces, around characters that the model cannot spell"
-UNSPELLABLE = "the model meant a character that it cannot spell, and it was left out"
+INLINE_CHARACTERS = 1_000  # about a millisecond of splitting and tokenising
+INLINE_SENTENCES = 4
+BULK = 2_000  # sentences in a batch; they are sorted by length, so more is faster
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A sentence on its way in. An overlong one has several parts."""
+class Document:
+    parts: list[Part]
+    route: Route
 
-    source: Shielded
-    parts: list[list[int]]
-
-
-@dataclass(frozen=True)
-class TranslationJob:
-    spec: TranslatorSpec
-    tokenizer: Tokenizer
-    engine: Engine
-    direction: Direction
-    beams: int
-
-    async def translate(self, texts: Sequence[str]) -> list[Translation]:
-        source = language(self.direction.source)
-        inline = sum(map(len, texts)) + 20 * len(texts) < INLINE_CHARACTERS
-        pieces = await offload(
-            lambda: [list(segment(text, source)) for text in texts], inline=inline
-        )
-        return await self._translate(pieces, inline)
-
-    async def _translate(self, texts: list[list[Piece]], inline: bool) -> list[Translation]:
-        def prepare() -> tuple[list[Draft], list[Sentence]]:
-            drafts = [
-                self._draft(piece.text) for text in texts for piece in text if piece.translate
-            ]
-            return drafts, [self._sentence(part) for draft in drafts for part in draft.parts]
-
-        drafts, sentences = await offload(prepare, inline=inline)
-        results = iter(await self.engine.run(sentences))
-        done = await offload(
-            lambda: [self._finish(each, results) for each in drafts], inline=inline
-        )
-        # Where the model lost a stand-in, the words around it go again. They hold none.
-        lost = [draft.source.pieces() for draft, each in zip(drafts, done, strict=True) if not each]
-        again = iter(await self._translate(lost, inline) if lost else [])
-        translated = (each or _warned(next(again), IN_PIECES) for each in done)
-        return await offload(lambda: [_joined(text, translated) for text in texts], inline=inline)
-
-    def _draft(self, text: str) -> Draft:
-        source = shield(text, self.tokenizer.can_spell)
-        tokens = self.tokenizer.encode(source.text)
-        # A sentence that is mostly stand-ins goes straight to being translated in pieces.
-        if not tokens or len(source.originals) * 2 > len(source.text.split()):
-            return Draft(source, [])
-        return Draft(source, self.tokenizer.parts(tokens, self.spec.longest_source))
-
-    def _sentence(self, tokens: list[int]) -> Sentence:
-        framed = [*self.direction.prefix, *tokens, self.spec.architecture.end_token]
-        return Sentence(framed, self.beams, min(3 * len(tokens) + 16, MOST_POSITIONS))
-
-    def _finish(self, draft: Draft, results: Iterator[Hypothesis]) -> Translation | None:
-        """None if the sentence has to be translated in pieces."""
-        own = list(islice(results, len(draft.parts)))
-        text, warnings = "", [] if all(result.complete for result in own) else [CUT_SHORT]
-        for part, result in zip(draft.parts, own, strict=True):
-            words = respell(self.tokenizer.decode(result.tokens), language(self.direction.target))
-            if GAP in words:
-                words = words.replace(GAP, "").strip()
-                warnings.append(UNSPELLABLE)
-            if not words:
-                words = self.tokenizer.decode(part)
-                warnings.append(LEFT_AS_IT_WAS)
-            text += " " + words if text and self.tokenizer.starts_word(part[0]) else words
-        if (restored := draft.source.restore(text)) is None:
-            return None
-        confidence = round(math.exp(min((result.score for result in own), default=0)), 4)
+    def translation(self) -> Translation:
+        sentences = list(units(self.parts))
+        warnings = [warning for each in sentences for warning in each.warnings]
         return Translation(
-            text=restored or draft.source.text, confidence=confidence, warnings=warnings
+            text=render(self.parts),
+            confidence=min((each.confidence for each in sentences), default=1.0),
+            warnings=list(dict.fromkeys([*self.route.notes, *warnings])),
+            source=self.route.source,
         )
 
 
-def _warned(translation: Translation, warning: str) -> Translation:
-    translation.warnings.append(warning)
-    return translation
+class Job:
+    """Making one reads its texts and finds their models, so every refusal comes first."""
+
+    def __init__(
+        self,
+        router: Router,
+        sources: Sequence[Source],
+        options: TranslateOptions,
+        *,
+        one_language: bool = False,
+    ) -> None:
+        glossary = Glossary(options.glossary)
+        texts = [source.protected(options.target, glossary) for source in sources]
+        routes = router.routes(texts, options, one_language=one_language)
+        self.documents = [
+            Document(segment(tokens, route.source) if route.legs else [*tokens], route)
+            for tokens, route in zip(texts, routes, strict=True)
+        ]
+        self.model = router.describe(routes, options)
+        self._work = [(unit, each.route) for each in self.documents for unit in units(each.parts)]
+        self.models = {leg.model for _, route in self._work for leg in route.legs}
+        self.sentences = len(self._work)
+
+    @classmethod
+    async def of(cls, router: Router, request: TranslateRequest) -> "Job":
+        def read() -> Job:
+            return cls(router, [Source.read(text, request.format) for text in texts], request)
+
+        texts = request.texts
+        size = sum(map(len, texts)) + 50 * (len(texts) + len(request.glossary))
+        return await offload(read, inline=size < INLINE_CHARACTERS and request.source != AUTO)
+
+    async def run(self) -> TranslateReply:
+        async with aclosing(self.progress(BULK, BULK)) as batches:
+            async for _ in batches:
+                pass
+        return await self.reply()
+
+    async def reply(self) -> TranslateReply:
+        translations = await offload(
+            lambda: [document.translation() for document in self.documents],
+            inline=sum(len(document.parts) + 1 for document in self.documents) < 100,
+        )
+        return TranslateReply(model=self.model, translations=translations)
+
+    async def progress(self, first: int, largest: int) -> AsyncGenerator[int]:
+        """Yield how many of the first sentences are done. Batches double from `first`."""
+        running: deque[tuple[asyncio.Task[None], int]] = deque()
+        start, size = 0, first
+        try:
+            while running or start < self.sentences:
+                while len(running) < 2 and start < self.sentences:  # so the engine never runs dry
+                    batch = self._work[start : start + size]
+                    start, size = start + len(batch), min(largest, 2 * size)
+                    running.append((asyncio.ensure_future(_translate(batch)), start))
+                await running[0][0]
+                yield running.popleft()[1]
+        finally:
+            for task, _ in running:
+                task.cancel()
+
+    async def deltas(self) -> AsyncGenerator[Delta]:
+        """Each text's sentences in order. Joined, a text's deltas are its translation."""
+        done = 0
+        async with aclosing(self.progress(1, 32)) as batches:
+            for index, parts, needed in self._stretches():
+                while done < needed:
+                    done = await anext(batches)
+                yield Delta(index=index, text=render(parts))
+
+    def _stretches(self) -> Iterator[tuple[int, list[Part], int]]:
+        """A text's index, its parts up to a sentence's end, and the sentences that it waits for."""
+        needed = 0
+        for index, document in enumerate(self.documents):
+            stretch: list[Part] = []
+            for part in document.parts:
+                stretch.append(part)
+                if count := sum(1 for _ in units([part])):
+                    yield index, stretch, (needed := needed + count)
+                    stretch = []
+            if stretch:
+                yield index, stretch, needed
 
 
-def _joined(pieces: list[Piece], translated: Iterator[Translation]) -> Translation:
-    sentences = [next(translated) for piece in pieces if piece.translate]
-    texts = (sentence.text for sentence in sentences)
-    return Translation(
-        text="".join(next(texts) if piece.translate else piece.text for piece in pieces),
-        confidence=min((sentence.confidence for sentence in sentences), default=1.0),
-        warnings=list(dict.fromkeys(each for sentence in sentences for each in sentence.warnings)),
-    )
+async def _translate(batch: list[tuple[Unit, Route]]) -> None:
+    for leg_index in range(2):
+        by_leg: dict[Leg, list[Unit]] = {}
+        for unit, route in batch:
+            for leg in route.legs[leg_index : leg_index + 1]:
+                by_leg.setdefault(leg, []).append(unit)
+        for leg, sentences in by_leg.items():
+            plan = together(translate_unit(unit, leg.voice) for unit in sentences)
+            results: list[Hypothesis] | None = None
+            inline = len(sentences) <= INLINE_SENTENCES
+            while asked := await offload(partial(_advance, plan, results), inline=inline):
+                results = await leg.model.queue.run(asked)
+
+
+def _advance(plan: Plan[list[None]], results: list[Hypothesis] | None) -> list[Sentence]:
+    try:
+        return next(plan) if results is None else plan.send(results)
+    except StopIteration:
+        return []

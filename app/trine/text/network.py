@@ -73,7 +73,7 @@ class _Writer:
             bias = self.math.narrow(op("Unsqueeze", op("Transpose", table, perm=[2, 0, 1]), [0]))
         for index in range(shape.encoder_layers):
             layer = f"encoder.{index}"
-            qkv = linear(self.norm(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
+            qkv = linear(self.before(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
             mixed = op(
                 "Attention",
                 *op.many(3, "Split", self.math.narrow(qkv), axis=2, num_outputs=3),
@@ -82,9 +82,10 @@ class _Writer:
                 kv_num_heads=shape.heads,
                 scale=shape.attention_scale,
             )
-            x = op("Add", x, linear(self.math.wide(mixed), f"{layer}.attention.out", large=True))
+            update = linear(self.math.wide(mixed), f"{layer}.attention.out", large=True)
+            x = self.add(x, update, f"{layer}.attention_norm")
             x = self.feed_forward(x, layer)
-        memory = self.math.as_cached(linear(self.norm(x, "encoder_norm"), "memory"))
+        memory = self.math.as_cached(linear(self.before(x, "encoder_norm"), "memory"))
         op.output("memory", memory, self.math.cache_dtype, ["sentences", "length", None])
         return op.model()
 
@@ -99,14 +100,15 @@ class _Writer:
         x = self.embed(op("Unsqueeze", tokens, [1]), op("Unsqueeze", positions, [1]))
         for index in range(shape.decoder_layers):
             layer, keys, values = f"decoder.{index}", 2 * index, 2 * index + 1
-            qkv = linear(self.norm(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
+            qkv = linear(self.before(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
             mixed = self.math.attend(qkv, own[keys], own[values], own_view, append=True)
-            x = op("Add", x, linear(mixed, f"{layer}.attention.out", large=True))
-            query = linear(self.norm(x, f"{layer}.cross_norm"), f"{layer}.cross.query")
+            update = linear(mixed, f"{layer}.attention.out", large=True)
+            x = self.add(x, update, f"{layer}.attention_norm")
+            query = linear(self.before(x, f"{layer}.cross_norm"), f"{layer}.cross.query")
             mixed = self.math.attend(query, cross[keys], cross[values], cross_view, append=False)
-            x = op("Add", x, linear(mixed, f"{layer}.cross.out", large=True))
+            x = self.add(x, linear(mixed, f"{layer}.cross.out", large=True), f"{layer}.cross_norm")
             x = self.feed_forward(x, layer)
-        x = op("Mul", self.norm(x, "decoder_norm"), np.float32(shape.output_scale))
+        x = op("Mul", self.before(x, "decoder_norm"), np.float32(shape.output_scale))
         choices, probabilities = self.choose(x)
         op.output("choices", choices, np.int64, ["rows", CHOICES])
         op.output("probabilities", probabilities, np.float32, ["rows", CHOICES])
@@ -156,9 +158,19 @@ class _Writer:
         bias = self.math.parameter(f"{layer}.bias")
         return self.op("LayerNormalization", x, gain, bias, epsilon=epsilon)
 
+    def before(self, x: str, norm: str) -> str:
+        return self.norm(x, norm) if self.shape.norm_first else x
+
+    def add(self, x: str, update: str, norm: str) -> str:
+        total = self.op("Add", x, update)
+        return total if self.shape.norm_first else self.norm(total, norm)
+
     def feed_forward(self, x: str, layer: str) -> str:
-        hidden = self.math.linear(self.norm(x, f"{layer}.feed_norm"), f"{layer}.up")
-        return self.op("Add", x, self.math.linear(hidden, f"{layer}.down", relu=True, large=True))
+        hidden = self.math.linear(self.before(x, f"{layer}.feed_norm"), f"{layer}.up")
+        if not (relu := self.shape.activation == "relu"):
+            hidden = self.op("Mul", hidden, self.op("Sigmoid", hidden))
+        update = self.math.linear(hidden, f"{layer}.down", relu=relu, large=True)
+        return self.add(x, update, f"{layer}.feed_norm")
 
     def choose(self, x: str) -> tuple[str, str]:
         """The likeliest next tokens and their probabilities, from x [rows, 1, width].
@@ -170,6 +182,8 @@ class _Writer:
         rough = self.math.linear(x, EMBEDDING)
         shares, nominees = self.likeliest(op("Softmax", rough))
         exact = op("ReduceSum", op("Mul", self.math.embed(nominees), x), [2], keepdims=0)
+        if (bias := f"{EMBEDDING}.bias") in self.math.weights:
+            exact = op("Add", exact, op("Gather", self.math.parameter(bias), nominees))
         # The nominees keep their joint probability, and share it out by their exact logits.
         joint = op("ReduceSum", shares, [1])
         probabilities, order = op.many(2, "TopK", op("Mul", op("Softmax", exact), joint), [CHOICES])

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, StringConstraints
 
 from trine.runtime.model import ModelReply, ModelRequest
+from trine.text.markup.reader import Format
 from trine.text.spec import MOST_BEAMS
 
+MOST_TERMS = 20_000
 MOST_TEXTS = 20_000
 MOST_CHARACTERS = 2_000_000
 
@@ -30,7 +32,22 @@ Texts = Annotated[str | list[str], PlainValidator(_texts, json_schema_input_type
 Language = Annotated[str, Field(min_length=1, max_length=35), AfterValidator(str.lower)]
 
 
-class TranslateRequest(ModelRequest):
+Term = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{Cc}+$"),
+]
+
+
+class TranslateOptions(ModelRequest):
+    source: Language = Field(description="A language code, such as `en` or `en-GB`, or `auto`.")
+    target: Language
+    beams: int = Field(default=1, ge=1, le=MOST_BEAMS, description="1 is greedy search.")
+    glossary: dict[Term, Term] = Field(
+        default_factory=dict, max_length=MOST_TERMS, description="Each term's translation."
+    )
+
+
+class TranslateRequest(TranslateOptions):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [{"text": "The house is small. I like it.", "source": "en", "target": "de"}]
@@ -38,9 +55,8 @@ class TranslateRequest(ModelRequest):
     )
 
     text: Texts = Field(description="Paragraphs are split into sentences; whitespace is kept.")
-    source: Language = Field(description="A language code, such as `en` or `en-GB`.")
-    target: Language
-    beams: int = Field(default=1, ge=1, le=MOST_BEAMS, description="1 is greedy search.")
+    format: Format = "text"
+    stream: bool = Field(default=False, description="Send each sentence as a server-sent event.")
 
     @property
     def texts(self) -> list[str]:
@@ -52,8 +68,14 @@ class Translation(BaseModel):
     confidence: float = Field(
         description="From 0 to 1: the geometric mean token probability of the weakest sentence."
     )
-    warnings: list[str]
+    warnings: list[str] = Field(description="Each starts with its kind and a colon.")
+    source: str = Field(description="The language that was given or detected.")
 
 
 class TranslateReply(ModelReply):
     translations: list[Translation] = Field(description="In the order of the input.")
+
+
+class Delta(BaseModel):
+    index: int = Field(description="Which text this continues.")
+    text: str

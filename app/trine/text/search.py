@@ -11,6 +11,7 @@ class Sentence:
     tokens: list[int]  # with the prefix and the end token
     beams: int
     longest_output: int
+    forbidden: int | None = None  # a token that may not be chosen
 
 
 class Hypothesis(NamedTuple):

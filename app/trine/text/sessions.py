@@ -11,7 +11,7 @@ from trine.runtime.buffers import Buffer, VectorCopier
 from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime, device_of
 from trine.settings import Precision
-from trine.text.arithmetic import CACHE_DTYPES
+from trine.text.arithmetic import cache_dtype
 from trine.text.cache import KeyValueCache
 from trine.text.network import write_decoder, write_encoder
 from trine.text.spec import CHOICES, DECODER, ENCODER, WEIGHTS, Architecture
@@ -44,7 +44,8 @@ class TransformerSessions:
     def __init__(self, folder: Path, shape: Architecture, runtime: Runtime) -> None:
         self.shape = shape
         self.precision = precision_for(runtime)
-        self._dtype = CACHE_DTYPES[self.precision]
+        self._dtype = cache_dtype(shape, self.precision)
+        self.cache_bytes = np.dtype(self._dtype).itemsize
         weights = Weights(folder / WEIGHTS)
         callers = sorted({1, runtime.workers})
         encoders: list[ort.InferenceSession] = []

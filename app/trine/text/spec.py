@@ -6,6 +6,7 @@ from pydantic import BaseModel, PositiveInt
 
 WEIGHTS = "weights.safetensors"
 TOKENIZER = "tokenizer.model"
+VOCABULARY = "vocabulary.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
 
@@ -20,7 +21,7 @@ def language(code: str) -> str:
 
 
 class Architecture(BaseModel):
-    """A pre-norm encoder-decoder Transformer with ReLU and one embedding for input and output.
+    """An encoder-decoder Transformer with one embedding for input and output.
 
     A layer has a bias if the weights hold one.
     """
@@ -34,6 +35,8 @@ class Architecture(BaseModel):
     decoder_layers: PositiveInt
     norm: Literal["layer", "rms"]
     norm_epsilon: float
+    norm_first: bool = True  # before each sublayer, or else after its sum
+    activation: Literal["relu", "swish"] = "relu"
     positions: Literal["sinusoidal", "relative"]
     relative_buckets: PositiveInt = 32
     relative_distance: PositiveInt = 128
@@ -56,7 +59,7 @@ class Direction(BaseModel):
 
 
 class TranslatorSpec(BaseModel):
-    family: Literal["trine", "t5"]
+    family: Literal["trine", "t5", "marian"]
     architecture: Architecture
     directions: list[Direction]
     longest_source: PositiveInt  # in tokens; a longer sentence is translated in parts

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
-from sentencepiece import SentencePieceProcessor
+from pydantic import BaseModel, Field, PositiveInt
 
-from trine.errors import InvalidBundle, explain
+from trine.errors import InvalidBundle
 from trine.runtime.onnx_graph import Array
 from trine.text.spec import Architecture, Direction, TranslatorSpec
+from trine.text.tokenizer import Tokenizer
 from trine.text.weights import Weights
 
-CONFIG, TOKENIZER, TENSORS = "config.json", "spiece.model", "model.safetensors"
+TOKENIZER = "spiece.model"
 LONGEST_SOURCE = 160  # above any sentence of the WMT test sets
 
 
@@ -43,17 +43,7 @@ class Config(BaseModel):
     task_specific_params: dict[str, Prompt] | None = Field(default=None)
 
 
-def read_config(path: Path) -> Config:
-    try:
-        return Config.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise InvalidBundle(
-            f"only original T5 checkpoints, such as google-t5/t5-small, can be pulled; "
-            f"{CONFIG} has {explain(error)}"
-        ) from None
-
-
-def read_spec(config: Config, tokenizer: SentencePieceProcessor) -> TranslatorSpec:
+def read_spec(config: Config, tokenizer: Tokenizer) -> TranslatorSpec:
     prompts = config.task_specific_params or {}
     directions = [
         Direction(source=pair[1], target=pair[2], prefix=tokenizer.encode(prompt.prefix))
@@ -61,7 +51,7 @@ def read_spec(config: Config, tokenizer: SentencePieceProcessor) -> TranslatorSp
         if (pair := re.fullmatch(r"translation_([a-z]+)_to_([a-z]+)", task))
     ]
     if not directions:
-        raise InvalidBundle(f"{CONFIG} names no translation task in `task_specific_params`")
+        raise InvalidBundle("config.json names no translation task in `task_specific_params`")
     architecture = Architecture(
         vocabulary=config.vocab_size,
         width=config.d_model,

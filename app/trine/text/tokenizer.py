@@ -1,46 +1,58 @@
 """Text to tokens and back. Training and serving both use it."""
 
+import json
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from sentencepiece import SentencePieceProcessor
 
-from trine.text.spelling import GAP
+from trine.text.sentence.spelling import GAP
+from trine.text.spec import TOKENIZER, VOCABULARY
 
 WORD_START = "▁"
-CLAUSE_ENDS = (",", ";", ":", ".", "!", "?", "–", "—", ")")
 
 
 class Tokenizer:
-    def __init__(self, model: Path | bytes) -> None:
-        self._pieces = SentencePieceProcessor(
-            model_proto=model.read_bytes() if isinstance(model, Path) else model
-        )
-        self.size: int = self._pieces.vocab_size()
-        self.unknown: int = self._pieces.unk_id()
+    def __init__(self, model: bytes, vocabulary: Sequence[str] | None = None) -> None:
+        """`vocabulary` lists the pieces by id, for models that do not use SentencePiece's ids."""
+        self._pieces = own = SentencePieceProcessor(model_proto=model)
+        spelt: list[str] = own.id_to_piece(list(range(own.vocab_size())))
+        self._ids = {piece: token for token, piece in enumerate(vocabulary or spelt)}
+        self.size = len(vocabulary or spelt)
+        self.unknown = self._ids[spelt[own.unk_id()]]
+        self._renumbered = [self._ids.get(x, self.unknown) for x in spelt] if vocabulary else []
+        silent = {piece for token, piece in enumerate(spelt) if own.is_control(token)}
         self._surfaces = [
-            "" if self._pieces.is_control(token) else piece.replace(WORD_START, " ")
-            for token, piece in enumerate(self._pieces.id_to_piece(list(range(self.size))))
+            "" if piece in silent or piece.startswith(">>") else piece.replace(WORD_START, " ")
+            for piece in vocabulary or spelt
         ]
         self._surfaces[self.unknown] = GAP
         self._knows = lru_cache(maxsize=4096)(self._knows_uncached)
 
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        listed = folder / VOCABULARY
+        vocabulary = json.loads(listed.read_bytes()) if listed.exists() else None
+        return cls((folder / TOKENIZER).read_bytes(), vocabulary)
+
     def token(self, piece: str) -> int:
-        token: int = self._pieces.piece_to_id(piece)
-        return token
+        return self._ids[piece]
 
     def encode(self, text: str) -> list[int]:
-        tokens: list[int] = self._pieces.encode(text)
-        return tokens
+        return self._numbered(self._pieces.encode(text))
 
     def encode_all(self, texts: list[str]) -> list[list[int]]:
         """For a corpus: it starts threads, which costs more than a few sentences do."""
-        tokens: list[list[int]] = self._pieces.encode(texts)
-        return tokens
+        return [self._numbered(tokens) for tokens in self._pieces.encode(texts)]
+
+    def _numbered(self, tokens: list[int]) -> list[int]:
+        return [self._renumbered[token] for token in tokens] if self._renumbered else tokens
 
     def decode(self, tokens: list[int]) -> str:
         """The unknown token becomes `GAP`."""
-        # T5's output layer is wider than its tokenizer.
+        # An output layer can be wider than its tokenizer.
         pieces = [self._surfaces[token] for token in tokens if token < self.size]
         return "".join(pieces).strip()
 
@@ -48,21 +60,11 @@ class Tokenizer:
         return all(map(self._knows, set(text)))
 
     def _knows_uncached(self, character: str) -> bool:
-        return self.unknown not in self.encode(character)
+        """Normalising counts as losing: it would turn `m²` into `m2`. Wide punctuation may go."""
+        if character.isspace() or character in "，！？：；（）":
+            return True
+        return character != GAP and self.decode(self.encode(character)) == character
 
-    def starts_word(self, token: int) -> bool:
-        return self._surfaces[token].startswith(" ")
-
-    def parts(self, tokens: list[int], longest: int) -> list[list[int]]:
-        """Cut an overlong sentence: after a clause if it can, else after a word, else anywhere."""
-        parts, start = [], 0
-        while len(tokens) - start > longest:
-            late = range(start + longest, start + longest // 2, -1)
-            words = [cut for cut in late if self.starts_word(tokens[cut])]
-            clauses = [
-                cut for cut in words if self._surfaces[tokens[cut - 1]].endswith(CLAUSE_ENDS)
-            ]
-            cut = (clauses or words or [start + longest])[0]
-            parts.append(tokens[start:cut])
-            start = cut
-        return [*parts, tokens[start:]]
+    def is_common_word(self, word: str) -> bool:
+        """Whether the vocabulary has the word whole, and not also as an acronym."""
+        return len(self.encode(word)) == 1 < len(self.encode(word.upper()))

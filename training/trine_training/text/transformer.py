@@ -75,8 +75,8 @@ class Layer(nn.Module):
         x = x + self.drop(self.attention(self.attention_norm(x), visible))
         if memory is not None:
             x = x + self.drop(self.cross(self.cross_norm(x), memory, source_visible))
-        update: Tensor = self.drop(self.down(F.relu(self.up(self.feed_norm(x)))))
-        return x + update
+        fed: Tensor = x + self.drop(self.down(F.relu(self.up(self.feed_norm(x)))))
+        return fed
 
 
 class Transformer(nn.Module):

@@ -18,8 +18,12 @@ from torch.nn import functional as F
 from trine.errors import InvalidInput
 from trine.runtime.bundle import Bundle
 from trine.runtime.onnx_graph import Array
+from trine.runtime.registry import Registry
 from trine.runtime.sessions import Runtime
+from trine.text.job import Job
+from trine.text.markup.reader import Source
 from trine.text.network import save_graphs
+from trine.text.routes import Router
 from trine.text.schemas import TranslateRequest
 from trine.text.sessions import Decoder, TransformerSessions
 from trine.text.spec import CHOICES, TOKENIZER, WEIGHTS, Architecture, Direction, TranslatorSpec
@@ -242,8 +246,8 @@ def compare(folder: Path, runtime: Runtime, network: Transformer) -> Comparison:
 
 def score(bundle: Bundle, runtime: Runtime, test: list[TextPair], run: Run) -> dict[str, float]:
     """Cased sacreBLEU through the code that serves requests, on as many pairs as time allows."""
-    translator = Translator(bundle, runtime)
-    directions = translator.spec.directions
+    translator = Translator(bundle).start(runtime)
+    directions, router = translator.spec.directions, Router(Registry([translator]), {})
     outputs: list[list[str]] = [[] for _ in directions]
     test = [test[index] for index in shuffled(len(test), 0, 0)]  # any start is then a fair sample
     for start in run.while_time_lasts(range(0, len(test), 50)):
@@ -255,7 +259,8 @@ def score(bundle: Bundle, runtime: Runtime, test: list[TextPair], run: Run) -> d
                 target=direction.target,
                 beams=SCORING_BEAMS,
             )
-            texts += [each.text for each in asyncio.run(translator.translate(request)).translations]
+            job = Job(router, [Source.read(text) for text in request.texts], request)
+            texts += [each.text for each in asyncio.run(job.run()).translations]
     translator.close()
     ways = oriented(test[: len(outputs[0])], len(directions))
     scores = {"test_pairs": float(len(outputs[0]))}

@@ -10,20 +10,24 @@ GAP = "\ufffc"  # stands for the unknown token in decoded text
 # The first rule that fits wins. `_` is the gap, and `^` the start of a word.
 _RULES = {
     "de": [
-        ("Ö", r"^_(?=l(?!te)|ff|st(?!het|uar)|k|d[elni]|rt|se|fen|z|tz|hr(?!e))|(?<=[A-Z])_(?!\w)"),
+        (
+            "Ö",
+            r"^_(?=l(?!te)|ff|st(?=err|l|r)|VP|PNV|BB|k|d[elni]|rt|se|fen|z|tz|hr(?!e))|(?<=[A-Z])_(?!\w)",
+        ),
         ("Ä", r"^_(?=[a-zß])"),
     ],
     "fr": [
         ("À", r"^_(?= \w)"),
         ("Ç", r"^_(?=a\b)"),
         ("Ê", r"^_(?=t[re])"),
-        ("ë", r"(?<=[ao])_(?=l)|(?<=[ou])_(?=s?(?!\w))"),
+        ("È", r"^_(?=[vr]e\b)"),
+        ("ë", r"(?<=[ao])_(?=l\b|lle)|(?<=[ou])_(?=s?(?!\w))"),
         ("ï", r"(?<=[aou])_"),
         ("œ", r"_(?=u|il|t|so)"),
     ],
     "ro": [
         ("Ă", r"^_(?=st|l[ai]\b|ia\b)"),
-        ("Ț", r"^_(?=[aă]r[aăi]|ig|in[eitu]|elul|es[aău]|ip|ărm|i[ţț]e)"),
+        ("Ț", r"^_(?=[aă]r[aăi]|ig|in[eitu]|elul|es[aău]|ip|u[iţț]|ărm|i[ţț]e)"),
         ("Ș", r"^_(?=[a-zăâî])"),
     ],
 }

@@ -1,0 +1,1 @@
+"""Takes one sentence through a model so that nothing in it is lost."""
