@@ -44,12 +44,14 @@ def test_unquantised_tokens_are_those_of_transformers(tiny_marian, beams):
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp16"])
-def test_other_precisions_stay_close(tiny_marian, precision):
+def test_other_precisions_stay_close(tmp_path, precision):
+    tiny.save_marian(tmp_path / "calm", spread=0.15)  # larger random weights amplify any rounding
+    bundle = pull(str(tmp_path / "calm"), tmp_path / "m")
     sentences = [tiny.Sentence(each.tokens, 1, 4) for each in tiny.sentences(60, [1])]
-    exact, rough = (decode(tiny_marian[2], each, sentences) for each in ("fp32", precision))
+    exact, rough = (decode(bundle, each, sentences) for each in ("fp32", precision))
     pairs = list(zip(exact, rough, strict=True))
     gaps = [abs(a.score - b.score) for a, b in pairs if a.tokens == b.tokens]
-    assert len(gaps) >= 45 and 0 < np.median(gaps) < 0.05
+    assert len(gaps) >= 45 and 0 < np.median(gaps) < 0.02
 
 
 @pytest.mark.filterwarnings("ignore:Recommended")

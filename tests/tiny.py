@@ -53,7 +53,7 @@ def save_t5(folder):
     return model
 
 
-def save_marian(folder, source="en", target="es", tags=(), activation="swish"):
+def save_marian(folder, source="en", target="es", tags=(), activation="swish", spread=0.3):
     """As the hub has them: the ids are not SentencePiece's, and the last one pads and starts."""
     folder.mkdir()
     for side in ("source", "target"):
@@ -72,7 +72,7 @@ def save_marian(folder, source="en", target="es", tags=(), activation="swish"):
         d_model=64,
         activation_function=activation,
         scale_embedding=True,
-        init_std=0.3,
+        init_std=spread,
         pad_token_id=VOCABULARY - 1,
         decoder_start_token_id=VOCABULARY - 1,
         forced_eos_token_id=None,
