@@ -98,9 +98,9 @@ def test_a_glossary_term_stays_text_in_a_page(translate):
 
 def test_a_loop_is_stopped_and_flagged(translate):
     looping = "Ja, " + "gut so " * 9
-    assert faults.loops("Yes, fine.", looping) and not faults.loops("fine " * 9, looping)
+    assert faults.loops(0, looping) and not faults.loops(9, looping)
     assert faults.without_loops("Yes, fine.", looping) == "Ja, gut so"
-    assert not faults.loops("ten thousand", "10000") and len(translate("ok " * 9).text) < 200
+    assert not faults.loops(0, "10000") and len(translate("ok " * 9).text) < 200
 
 
 @pytest.mark.hub

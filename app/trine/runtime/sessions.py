@@ -66,7 +66,8 @@ class Runtime:
         options.intra_op_num_threads = 1 + helpers
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # it keeps a plan for every shape that it has seen
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle costs nothing
+        # Helpers stay awake from one decoder step to the next, and an idle server costs nothing.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "500")
         _register_arena()
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")

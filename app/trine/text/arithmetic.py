@@ -70,6 +70,10 @@ class FloatArithmetic:
         y = self.wide(op("MatMul", self.narrow(x), op.weight(f"{name}.half", matrix)))
         return op("Mul", y, headroom) if large else y
 
+    def factored(self, x: str, layer: str) -> tuple[str, str | None]:
+        """W·x + b as y·s, with an s ≥ 0 for each row that the caller can apply to fewer values."""
+        return self.linear(x, layer), None
+
     def narrow(self, x: str) -> str:
         return x if self.dtype == np.float32 else self.graph.cast(x, self.dtype)
 
@@ -119,6 +123,8 @@ class Int8Arithmetic(FloatArithmetic):
     row's own positions. So a row's result is the same to the bit, whatever shares its batch.
     """
 
+    _nothing: str | None = None  # no new key or value, for cross-attention
+
     @cached_property
     def cache_steps(self) -> dict[str, Array]:
         """The quantisation step of each channel of each cache, [1, heads, 1, d]."""
@@ -157,16 +163,26 @@ class Int8Arithmetic(FloatArithmetic):
         return self.graph("QuantizeLinear", levels, np.float32(1), np.int8(0))
 
     def product(self, x: str, name: str, *, relu: bool, large: bool) -> str:
+        return self.graph("Mul", *self.unscaled_product(x, name, relu=relu))
+
+    def factored(self, x: str, layer: str) -> tuple[str, str | None]:
+        if f"{layer}.bias" in self.weights:
+            return super().factored(x, layer)
+        return self.unscaled_product(x, f"{layer}.weight", relu=False)
+
+    def unscaled_product(self, x: str, name: str, *, relu: bool) -> tuple[str, str]:
         op = self.graph
         # Saturating at a zero point of 0 is the ReLU, and leaves all 8 bits to the positive half.
         unit, zero = np.float32(1 / (255 if relu else 127)), np.uint8(0 if relu else 128)
-        peak = op("Max", op("ReduceMax", x if relu else op("Abs", x), [-1]), np.float32(1e-20))
+        # A row of zeros gets arbitrary levels, which its peak of zero then cancels.
+        peak = op("ReduceMax", x if relu else op("Abs", x), [-1])
+        peak = op("Relu", peak) if relu else peak
         activations = op("QuantizeLinear", op("Div", x, peak), unit, zero)
         levels, steps = quantize(self.weights[name])
         matrix = op.weight(f"{name}.levels", np.ascontiguousarray(levels.T))
         steps_name = op.weight(f"{name}.steps", steps)
         y = op("com.microsoft.MatMulIntegerToFloat", activations, matrix, unit, steps_name, zero)
-        return op("Mul", y, peak)
+        return y, peak
 
     def span(self, last: str, cache: str) -> str:
         return self.graph("Add", self.graph("ReduceMax", last, keepdims=0), np.int64(1))
@@ -176,7 +192,9 @@ class Int8Arithmetic(FloatArithmetic):
 
     def attend(self, x: str, keys: str, values: str, view: CacheView, *, append: bool) -> str:
         op, shape = self.graph, self.shape
-        nothing = None if append else op("Slice", x, [0], [0], [1])  # no new key or value
+        if not append and self._nothing is None:
+            self._nothing = op("Slice", x, [0], [0], [1])
+        nothing = None if append else self._nothing
         quantised = self.cache_dtype == np.int8
         kinds = {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL"}
         mixed, new_keys, new_values = op.many(

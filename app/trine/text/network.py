@@ -165,12 +165,20 @@ class _Writer:
         total = self.op("Add", x, update)
         return total if self.shape.norm_first else self.norm(total, norm)
 
+    def scaled(self, x: str, scale: str | None) -> str:
+        return self.op("Mul", x, scale) if scale else x
+
     def feed_forward(self, x: str, layer: str) -> str:
-        hidden = self.math.linear(self.before(x, f"{layer}.feed_norm"), f"{layer}.up")
-        if not (relu := self.shape.activation == "relu"):
+        normed, up, down = self.before(x, f"{layer}.feed_norm"), f"{layer}.up", f"{layer}.down"
+        relu = self.shape.activation == "relu"
+        if relu and f"{down}.bias" not in self.math.weights:
+            hidden, scale = self.math.factored(normed, up)  # max(y·s, 0) = max(y, 0)·s
+        else:
+            hidden, scale = self.math.linear(normed, up), None
+        if not relu:
             hidden = self.op("Mul", hidden, self.op("Sigmoid", hidden))
-        update = self.math.linear(hidden, f"{layer}.down", relu=relu, large=True)
-        return self.add(x, update, f"{layer}.feed_norm")
+        update = self.math.linear(hidden, down, relu=relu, large=True)
+        return self.add(x, self.scaled(update, scale), f"{layer}.feed_norm")
 
     def choose(self, x: str) -> tuple[str, str]:
         """The likeliest next tokens and their probabilities, from x [rows, 1, width].
@@ -179,8 +187,7 @@ class _Writer:
         tokens, and their logits are computed again from the unquantised embedding.
         """
         op = self.op
-        rough = self.math.linear(x, EMBEDDING)
-        shares, nominees = self.likeliest(op("Softmax", rough))
+        shares, nominees = self.likeliest(*self.math.factored(x, EMBEDDING))
         exact = op("ReduceSum", op("Mul", self.math.embed(nominees), x), [2], keepdims=0)
         if (bias := f"{EMBEDDING}.bias") in self.math.weights:
             exact = op("Add", exact, op("Gather", self.math.parameter(bias), nominees))
@@ -189,17 +196,25 @@ class _Writer:
         probabilities, order = op.many(2, "TopK", op("Mul", op("Softmax", exact), joint), [CHOICES])
         return op("GatherElements", nominees, order, axis=1), probabilities
 
-    def likeliest(self, scores: str) -> tuple[str, str]:
-        """The exact top k, found within the k blocks with the highest maxima.
+    def likeliest(self, logits: str, scale: str | None) -> tuple[str, str]:
+        """The exact top k, found within the k blocks with the highest maxima, and their softmax.
 
         A maximum is vectorised and TopK is not, so this is several times faster on the CPU.
         """
         op, vocabulary = self.op, self.shape.vocabulary
         size = math.gcd(vocabulary, 64)
-        blocks = op("Reshape", scores, [0, vocabulary // size, size])
+        rough = self.math.precision == "int8"
+        blocks = op(
+            "Reshape", logits if rough else op("Softmax", logits), [0, vocabulary // size, size]
+        )
         maxima = op("ReduceMax", blocks, [2], keepdims=0)
         _, best = op.many(2, "TopK", maxima, [min(CHOICES, vocabulary // size)])
         pool = op("Flatten", op("GatherND", blocks, op("Unsqueeze", best, [2]), batch_dims=1))
+        if rough:  # each other block adds only its maximum to the softmax's sum
+            hidden = op("Expand", np.float32(-1e20), op("Shape", best))
+            both = op("Concat", pool, op("ScatterElements", maxima, best, hidden, axis=1), axis=1)
+            shares = op("Softmax", self.scaled(both, scale and op("Flatten", scale)))
+            pool = op("Slice", shares, [0], [min(CHOICES * size, vocabulary)], [1])
         values, places = op.many(2, "TopK", pool, [CHOICES])
         block = op("GatherElements", best, op("Div", places, [size]), axis=1)
         return values, op("Add", op("Mul", block, [size]), op("Mod", places, [size]))

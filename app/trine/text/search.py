@@ -12,12 +12,13 @@ class Sentence:
     beams: int
     longest_output: int
     forbidden: int | None = None  # a token that may not be chosen
+    stop_loops: bool = False
 
 
 class Hypothesis(NamedTuple):
     score: float  # the mean log-probability of a token, the end token included
     tokens: list[int]  # without the end token
-    complete: bool  # False if it ran into the length limit
+    complete: bool  # False if it ran into the length limit, or was stopped in a loop
 
 
 class Search(Protocol):
@@ -30,6 +31,17 @@ class Search(Protocol):
         """Choose the next tokens from each beam's likeliest ones."""
 
 
+def is_looping(tokens: list[int]) -> bool:
+    """Whether it ends in one phrase four times over. Looked at every fourth step, as it costs."""
+    if len(tokens) % 4:
+        return False
+    periods = range(2, min(20, len(tokens) // 4) + 1)
+    return any(
+        tokens[-1] == tokens[-1 - size] and tokens[-4 * size :] == 4 * tokens[-size:]
+        for size in periods
+    )
+
+
 def start_search(sentence: Sentence, start_token: int, end_token: int) -> Search:
     kind = GreedySearch if sentence.beams == 1 else BeamSearch
     return kind(sentence, start_token, end_token)
@@ -40,12 +52,15 @@ class GreedySearch:
         self.position, self.latest, self.top = 0, [start_token], 1
         self.result: Hypothesis | None = None
         self._limit, self._end = sentence.longest_output, end_token
+        self._stop_loops = sentence.stop_loops
         self._tokens: list[int] = []
         self._total = 0.0
 
     def advance(self, choices: list[list[int]], log_probs: list[list[float]]) -> list[Fork]:
         token = self.latest[0] = choices[0][0]
         self.position += 1
+        if self._stop_loops and is_looping(self._tokens):
+            self._limit = self.position
         self._total += log_probs[0][0]
         if token != self._end:
             self._tokens.append(token)
@@ -63,6 +78,7 @@ class BeamSearch:
         self.top = sentence.beams + 1  # at most one of a beam's choices is the end token
         self.result: Hypothesis | None = None
         self._limit, self._end = sentence.longest_output, end_token
+        self._stop_loops = sentence.stop_loops
         self._tokens: list[list[int]] = [[]]  # all beams start alike, so only one counts
         self._totals = [0.0]
         self._finished: list[Hypothesis] = []
@@ -70,6 +86,8 @@ class BeamSearch:
     def advance(self, choices: list[list[int]], log_probs: list[list[float]]) -> list[Fork]:
         beams = len(self.latest)
         self.position += 1
+        if self._stop_loops and all(map(is_looping, self._tokens)):
+            self._limit = self.position
         candidates = [
             (total + log_prob, parent, token)
             for parent, total in enumerate(self._totals)

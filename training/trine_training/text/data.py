@@ -2,6 +2,8 @@
 
 import io
 import logging
+import random
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +19,7 @@ log = logging.getLogger(__name__)
 TextPair = tuple[str, str]
 PAD, UNKNOWN, START, END = range(4)
 FEWEST_PAIRS = 20
+COPYABLE = re.compile(r"\b(?:[A-Z][a-z]{2,}|\d+)\b")
 
 
 def read_pairs(path: Path, source: str, target: str) -> list[TextPair]:
@@ -43,6 +46,29 @@ def hold_out(pairs: Sequence[TextPair], seed: int) -> tuple[list[TextPair], list
     chosen = np.random.default_rng(seed).permutation(len(pairs))[: min(1000, len(pairs) // 20)]
     held = [pairs[index] for index in chosen]
     return apart_from(pairs, held), held
+
+
+def with_variants(pairs: Sequence[TextPair], seed: int) -> list[TextPair]:
+    """The pairs, and some again as serving will present them.
+
+    Names and numbers that both sides share become stand-ins like `X1`, which teaches the model to
+    copy those. Some short sentences lose their full stop, as labels and headings have none.
+    """
+    generator, variants = random.Random(seed), list[TextPair]()
+    for source, target in pairs:
+        words = [COPYABLE.findall(side) for side in (source, target)]
+        shared = [x for x in words[0] if words[0].count(x) == words[1].count(x) == 1]
+        if shared and generator.random() < (0.25 if len(shared) == 1 else 1):
+            first = generator.choice([1, 1, 1, 2, 3, 4, 5, 6])
+            codes = {word: f"X{number}" for number, word in enumerate(shared, start=first)}
+            variants.append((_replaced(source, codes), _replaced(target, codes)))
+        if source[-1] == target[-1] == "." and generator.random() < 1.2 / len(source):
+            variants.append((source[:-1], target[:-1]))
+    return [*pairs, *variants]
+
+
+def _replaced(text: str, codes: dict[str, str]) -> str:
+    return COPYABLE.sub(lambda word: codes.get(word[0], word[0]), text)
 
 
 def language_tag(language: str) -> str:

@@ -181,6 +181,7 @@ def train_translator(config: TranslatorConfig, run: Run) -> Bundle:
     else:
         pairs, test = data.hold_out(pairs, run.seed)
     pairs, validation = data.hold_out(pairs, run.seed + 1)
+    pairs = data.with_variants(pairs, run.seed)
 
     ways = [languages, languages[::-1]] if config.both_directions else [languages]
     vocabulary = data.learn_vocabulary(pairs, [target for _, target in ways], config.vocabulary)

@@ -1,5 +1,6 @@
 """Finds what must not be translated within prose: placeholders, addresses, code and emoji."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -7,7 +8,7 @@ from functools import cache
 import regex
 
 from trine.text.markup import icu
-from trine.text.markup.dialect import Dialect
+from trine.text.markup.dialect import PLAIN, Dialect
 from trine.text.markup.tokens import WORD_CHARACTER, Kind, Token, balance
 
 LONGEST_BRACES = 300
@@ -44,6 +45,11 @@ PATTERNS = {
     "emoji": r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}\p{Co}]"
     r"|[\d#*]\ufe0f?\u20e3)\X)++",
 }
+# Each pattern's match holds one of these.
+UNUSUAL = re.compile(
+    r"""[^A-Za-z\d .,;:!?'"()À-ɏ–—‘’“”„«»€£-]"""
+    r"""|[.:][a-z]|[a-z][A-Z]|\w\(|\.\(|--|www\.|mailto:|\b\w{60}"""
+)
 
 
 @cache
@@ -62,6 +68,9 @@ class Protector:
     def __call__(self, text: str) -> Iterator[Token]:
         """text: prose as its format spells it, so that what is kept is kept byte for byte."""
         kept = self.dialect.kept + ("" if self.count is None else "|#")
+        if self.dialect is PLAIN and not UNUSUAL.search(text):  # ten times faster, for most prose
+            yield from self._prose(text)
+            return
         finder, done, at = _finder(kept, self.dialect.fixed, self.dialect.native), 0, 0
         partners = icu.matching_braces(text) if "{" in text else {}
         while found := finder.search(text, at):

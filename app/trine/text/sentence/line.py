@@ -8,6 +8,7 @@ from trine.text.markup.tokens import Kind, Token
 
 FIRST_HOLE = 0xE000  # users' own private-use characters are kept tokens, so none is in the prose
 HOLE = re.compile("[\ue000-\uf8ff]")
+AROUND_HOLES = re.compile(f"({HOLE.pattern})")
 JOINT = re.compile(r"\s*|[^\w\s]")  # what may lie between kept tokens that travel as one
 
 
@@ -81,5 +82,5 @@ class Line:
             yield span.closing
 
     def _filled(self, text: str) -> Iterator[Token]:
-        for piece in filter(None, re.split(f"({HOLE.pattern})", text)):
+        for piece in filter(None, AROUND_HOLES.split(text)):
             yield from self.holes.get(piece) or [Token(Kind.PROSE, piece, self.escape)]

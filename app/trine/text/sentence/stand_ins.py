@@ -13,10 +13,11 @@ from trine.text.sentence.line import HOLE
 NAMES = ("Tom", "John", "Bill", "Ken", "Jim", "Bob", "Jack", "Alice")
 NUMBERS = ("25", "18", "13", "16", "45", "17", "35", "19")
 CODE = regex.compile(r"\bX\d+")
+TOUCHING = regex.compile(rf"(?<=\w)(?={HOLE.pattern})|(?<={HOLE.pattern})(?=\w|{HOLE.pattern})")
 
 
 class Style(Enum):
-    """Models differ in what they copy: one of web text takes codes, and a small one names."""
+    """Most models copy codes. Where one does not, it may copy a name or a number."""
 
     CODES = auto()
     NAMES = auto()
@@ -60,9 +61,7 @@ class Masked:
 
     @property
     def text(self) -> str:
-        spaced = regex.sub(
-            rf"(?<=\w)(?={HOLE.pattern})|(?<={HOLE.pattern})(?=\w|{HOLE.pattern})", " ", self.source
-        )
+        spaced = TOUCHING.sub(" ", self.source) if self.stand_ins else self.source
         return HOLE.sub(lambda hole: self.stand_ins[hole[0]], spaced)
 
     def unmask(self, translation: str) -> tuple[str, int]:

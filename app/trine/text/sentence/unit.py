@@ -25,7 +25,9 @@ def translate_unit(unit: Unit, voice: Voice) -> Plan[None]:
     spans = [span for span in line.root.descendants() if not is_whole(span, line.text)]
     hints = yield from together(_hints(line, span, voice, len(spans)) for span in spans)
     by_span = dict(zip(map(id, spans), hints, strict=True))
-    if root := project(line.root, line.text, words.text, by_span):
+    if not line.root.children:
+        tokens = list(line.tokens(words.text, Span(0, len(words.text), None)))
+    elif root := project(line.root, line.text, words.text, by_span):
         tokens = list(line.tokens(words.text, root))
     else:
         tokens, words = yield from _between_tags(tokens, voice)

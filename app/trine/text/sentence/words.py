@@ -11,7 +11,7 @@ from trine.text.search import Sentence
 from trine.text.segmentation import middle
 from trine.text.sentence import faults
 from trine.text.sentence.casing import sentence_case
-from trine.text.sentence.line import HOLE
+from trine.text.sentence.line import AROUND_HOLES, HOLE
 from trine.text.sentence.plans import Plan, together
 from trine.text.sentence.spelling import GAP, RULES, respell
 from trine.text.sentence.stand_ins import Masked, Style
@@ -20,6 +20,7 @@ from trine.text.tokenizer import Tokenizer
 
 MOST_HOLES = 8  # more stand-ins in one sentence confuse a model
 FEWEST_TO_SPLIT = 8  # words
+NO_BREAK = regex.compile(r"(?<!\S)(\S++)([\xa0\u202f])(?=(\S+))")
 
 Holes = Mapping[str, list[Token]]
 
@@ -67,21 +68,16 @@ class Voice:
 
     def guess(self, text: str, holes: Holes) -> Plan[str]:
         """One try, unchecked."""
-        masked = Masked.of(text, holes, self._styles[0], self.tokenizer.can_spell)
+        masked = Masked.of(text, holes, Style.CODES, self.tokenizer.can_spell)
         if len(self.tokenizer.encode(masked.text)) > self.spec.longest_source:
             return ""
         return (yield from self._attempt(masked, holes)).words.text
-
-    @property
-    def _styles(self) -> list[Style]:
-        small = self.spec.family == "trine"
-        return [Style.NAMES, Style.NUMBERS, Style.CODES] if small else list(Style)
 
     def _translate(self, text: str, holes: Holes) -> Plan[Words]:
         count = len(HOLE.findall(text))
         if count > MOST_HOLES:
             return (yield from self._in_halves(text, holes))
-        masked = Masked.of(text, holes, self._styles[0], self.tokenizer.can_spell)
+        masked = Masked.of(text, holes, Style.CODES, self.tokenizer.can_spell)
         if len(self.tokenizer.encode(masked.text)) > self.spec.longest_source and len(text) > 3:
             return (yield from self._in_halves(text, holes))
         tries = [(yield from self._attempt(masked, holes))]
@@ -108,35 +104,32 @@ class Voice:
         source, strict = first.masked.source, first.unspelt
         masks = [first.masked] if strict else []
         if first.masked.stand_ins:
-            others = (Masked.of(source, holes, style, None) for style in self._styles)
+            others = (Masked.of(source, holes, style, None) for style in Style)
             masks += [each for each in others if each != first.masked]
         retries = [self._attempt(each, holes, strict=strict) for each in masks]
-        if first.words.warnings:
-            retries.append(self._attempt(first.masked, holes, strict=strict, as_sentence=True))
+        if first.words.warnings and (prose := _as_sentence(source)) != source:
+            retries.append(self._attempt(first.masked, holes, strict=strict, reworded=prose))
         return retries
 
     def _attempt(
-        self, masked: Masked, holes: Holes, *, strict: bool = False, as_sentence: bool = False
+        self, masked: Masked, holes: Holes, *, strict: bool = False, reworded: str | None = None
     ) -> Plan[Attempt]:
-        """`strict` forbids the unknown token. `as_sentence` makes a label look like prose."""
+        """`strict` forbids the unknown token."""
         source = masked.source
-        if as_sentence:
-            prose = sentence_case(source) if source.istitle() else source[0].upper() + source[1:]
-            text = replace(masked, source=prose).text + "." * (source[-1] not in ".!?:;,。")
-        else:
-            text = masked.text
-        tokens = self.tokenizer.encode(text)
+        text = (replace(masked, source=reworded) if reworded else masked).text
+        tokens, repeats = self.tokenizer.encode(text), faults.longest_repeat(text)
         (result,) = yield [
             Sentence(
                 [*self.direction.prefix, *tokens, self.spec.architecture.end_token],
                 self.beams,
                 min(3 * len(tokens) + 16, MOST_POSITIONS),
                 self.tokenizer.unknown if strict or self.target not in RULES else None,
+                stop_loops=not repeats,
             )
         ]
         output = HOLE.sub("", respell(self.tokenizer.decode(result.tokens), self.target))
         warnings = []
-        if not result.complete or faults.loops(text, output):
+        if not result.complete or faults.loops(repeats, output):
             output, warnings = faults.without_loops(text, output), [faults.LOOPING]
         elif 2 * len(result.tokens) < len(tokens) - 4:
             warnings = [faults.SHORT]
@@ -160,7 +153,7 @@ class Voice:
 
     def _in_pieces(self, text: str, holes: Holes) -> Plan[Words]:
         """It reads worse, and can lose or move nothing."""
-        pieces = regex.split(f"({HOLE.pattern})", text)
+        pieces = AROUND_HOLES.split(text)
         words = joined((yield from together(self.translate(piece, holes) for piece in pieces)))
         return replace(words, warnings=[*words.warnings, faults.IN_PIECES])
 
@@ -171,6 +164,12 @@ def joined(parts: list[Words]) -> Words:
         min(part.confidence for part in parts),
         list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
     )
+
+
+def _as_sentence(label: str) -> str:
+    """Models copy a label more often than the sentence that it could be."""
+    prose = sentence_case(label) if label.istitle() else label[0].upper() + label[1:]
+    return prose + "." * (label[-1].isalnum() or bool(HOLE.match(label[-1])))
 
 
 def _in_order(source: str, translation: str, holes: Holes) -> bool:
@@ -187,6 +186,6 @@ def _punctuated(source: str, translation: str) -> str:
         translation = translation.rstrip(". ") + source[-1]
     elif source[-1].isalnum() or HOLE.match(source[-1]):
         translation = translation.rstrip(". ")
-    for found in regex.finditer(r"(?<!\S)(\S++)([\xa0\u202f])(?=(\S+))", source):
+    for found in NO_BREAK.finditer(source):
         translation = translation.replace(f"{found[1]} {found[3]}", found[0] + found[3], 1)
     return translation
