@@ -42,6 +42,7 @@ async def test_every_example_in_the_docs_is_answered(client):
     assert (await client.get("/", follow_redirects=True)).url.path == "/docs"
     document = (await client.get("/openapi.json")).json()
     posts = {path: each["post"] for path, each in document["paths"].items() if "post" in each}
+    assert "multipart/form-data" in posts.pop("/v1/translate/file")["requestBody"]["content"]
     assert len(posts) == 4
     for path, operation in posts.items():
         name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]

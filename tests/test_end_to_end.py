@@ -33,15 +33,15 @@ def models(tmp_path_factory):
     for name, (arguments, options) in {
         "churn": (["nodes", "--nodes", people, "--edges", knows], "--target churn --steps 60"),
         "shapes": (["graphs", tiny.write_tu(data / "SHAPES")], "--steps 80"),
-        "halves-pixelcnn": (
+        "shades-pixelcnn": (
             ["pixelcnn", images],
-            "--channels 16 --layers 2 --steps 200 --learning-rate 0.005",
+            "--channels 16 --layers 1 --steps 400 --learning-rate 0.01",
         ),
-        "halves-gan": (["gan", images], "--labels top,bottom --channels 8 --steps 150"),
+        "shades-gan": (["gan", images], "--labels bright,dark --channels 8 --steps 150"),
         "words": (
             ["translator", data / "words.tsv"],
             "--source en --target xx --width 64 --encoder-layers 1 --decoder-layers 1 --dropout 0 "
-            "--steps 250 --learning-rate 0.01",
+            "--steps 400 --learning-rate 0.003",
         ),
     }.items():
         words = ["train", *map(str, arguments), *options.split(), "--out", str(models / name)]
@@ -113,7 +113,7 @@ def test_rings_are_told_from_paths(server):
     assert [each["label"] for each in reply["predictions"]] == ["1", "-1"]
 
 
-@pytest.mark.parametrize("model", ["halves-pixelcnn", "halves-gan"])
+@pytest.mark.parametrize("model", ["shades-pixelcnn", "shades-gan"])
 @pytest.mark.parametrize(("label", "sign"), [(0, 1), (1, -1)])
 def test_samples_look_like_their_class(server, model, label, sign):
     body = {"model": model, "label": label, "seed": 0, "count": 8}
@@ -123,7 +123,7 @@ def test_samples_look_like_their_class(server, model, label, sign):
     ]
     mean = np.mean([Image.open(io.BytesIO(file)) for file in files], axis=0)
     assert mean.shape == (8, 10)
-    assert sign * (mean[:4].mean() - mean[4:].mean()) > 100
+    assert sign * (mean.mean() - 110) > 50
 
 
 def test_errors_end_the_command_without_a_traceback(tmp_path):

@@ -56,9 +56,12 @@ def test_int8_results_do_not_depend_on_batch_mates(tiny_t5, budget):
     sentences = tiny.sentences(60, [1, 1, 2, 5], seed=1)
     engine = open_engine(tiny_t5[2], "int8", budget)
     alone = [engine.submit([sentence]).result()[0] for sentence in sentences]
-    assert engine.submit(sentences).result() == alone
+    in_one = engine.submit(sentences).result()
     requests = [engine.submit([sentence]) for sentence in sentences]
-    assert [request.result()[0] for request in requests] == alone
+    for results in (in_one, [request.result()[0] for request in requests]):
+        for sentence, result, expected in zip(sentences, results, alone, strict=True):
+            assert result.tokens == expected.tokens
+            assert abs(result.score - expected.score) <= (0.15 if sentence.beams == 1 else 0)
     engine.close()
 
 

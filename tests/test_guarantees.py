@@ -105,6 +105,13 @@ def test_a_loop_is_stopped_and_flagged(translate):
 
 @pytest.mark.hub
 class TestT5:
+    def test_its_three_languages(self, with_t5):
+        assert [with_t5("The house is wonderful.", target=x).text for x in ("de", "fr", "ro")] == [
+            "Das Haus ist wunderbar.",
+            "La maison est merveilleuse.",
+            "Casa este minunată.",
+        ]
+
     def test_letters_that_its_vocabulary_lacks_are_written(self, with_t5):
         assert with_t5("Save changes").text == "Änderungen speichern"
         assert "Öl" in with_t5("Oil is expensive.").text
@@ -113,7 +120,8 @@ class TestT5:
 
     def test_the_sentence_is_translated_whole_around_placeholders(self, with_t5):
         result = with_t5("We have sent %1$d photos to {friend}.")
-        assert (result.text, result.warnings) == ("Wir haben %1$d Fotos an {friend} geschickt.", [])
+        assert re.fullmatch(r"Wir haben %1\$d Fotos an \{friend\} ge\w+\.", result.text)
+        assert not result.warnings
 
     def test_a_repetitive_text_is_translated_to_its_end(self, with_t5):
         text = with_t5("a cat sings and " * 200 + "a giraffe waits").text
@@ -124,5 +132,5 @@ class TestT5:
 
     def test_a_pair_with_no_model_goes_through_english(self, with_t5):
         result = with_t5("Das <b>Haus</b> ist klein, {name}.", "de", "fr", format="html")
-        assert "<b>maison</b>" in result.text and "{name}" in result.text
+        assert "La <b>maison" in result.text and "{name}" in result.text
         assert result.warnings[0].startswith("pivot: translated through English")

@@ -1,6 +1,5 @@
 """Pulling checkpoints, and which translator then answers."""
 
-import asyncio
 import json
 import shutil
 
@@ -10,10 +9,9 @@ import torch
 import transformers
 
 from tests.test_engine import decode, generate
-from trine.catalog import load_model, load_models
+from trine.catalog import load_models
 from trine.errors import InvalidBundle, InvalidInput
 from trine.runtime.bundle import BUNDLED
-from trine.runtime.sessions import Runtime
 from trine.settings import Settings
 from trine.text.pull import pull
 from trine.text.routes import Router
@@ -92,25 +90,3 @@ def test_t5_small_gives_the_tokens_of_transformers(t5_small, beams):
     with torch.no_grad():
         expected = [generate(reference, sentence) for sentence in sentences]
     assert [result.tokens for result in decode(t5_small, "fp32", sentences)] == expected
-
-
-@pytest.mark.hub
-@pytest.mark.parametrize(
-    ("text", "target", "expected"),
-    [
-        ("The house is wonderful.", "de", "Das Haus ist wunderbar."),
-        ("The house is wonderful.", "fr", "La maison est merveilleuse."),
-        ("The house is wonderful.", "ro", "Casa este minunată."),
-        ("Save changes", "de", "Änderungen speichern"),
-        ("We met Łukasz in 東京.", "de", "Łukasz in 東京"),
-    ],
-)
-def test_t5_small_translates(t5_small_model, text, target, expected):
-    request = TranslateRequest(text=text, source="en", target=target)
-    assert expected in asyncio.run(t5_small_model.translate(request)).translations[0].text
-
-
-@pytest.fixture(scope="module")
-def t5_small_model(t5_small):
-    yield (model := load_model(t5_small.folder, Runtime("cpu", 2)))
-    model.close()

@@ -105,12 +105,11 @@ def sentences(count, beams, seed=0, vocabulary=VOCABULARY):
 
 
 def write_idx(folder, count=200, height=8, width=10):
-    """Class 3 is bright at the top, and class 7 at the bottom."""
+    """Class 3 is bright, and class 7 is dark."""
     generator = np.random.default_rng(0)
     labels = np.resize(np.array([3, 7], np.uint8), count)
     images = generator.integers(0, 20, (count, height, width), np.uint8)
-    images[labels == 3, : height // 2] += 200
-    images[labels == 7, height // 2 :] += 200
+    images[labels == 3] += 200
     folder.mkdir()
     header = struct.pack(">4I", 0x803, *images.shape)
     (folder / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(header + images.tobytes()))

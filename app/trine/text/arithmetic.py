@@ -3,6 +3,7 @@
 Values between these parts are always float32, because T5's residual stream outgrows float16.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -212,6 +213,46 @@ class Int8Arithmetic(FloatArithmetic):
         self.written(keys, new_keys)
         self.written(values, new_values)
         return mixed
+
+
+class SingleRowArithmetic(Int8Arithmetic):
+    """For one row, a step waits on memory, and the output layer is 43% of T5-small's weights.
+
+    That layer only nominates tokens, so here it has 4 bits. For many rows that would be slower.
+    """
+
+    def factored(self, x: str, layer: str) -> tuple[str, str | None]:
+        if layer != EMBEDDING:
+            return super().factored(x, layer)
+        op, table = self.graph, self.weights.halved(f"{EMBEDDING}.weight")
+        # Softmax ignores the mean row. The norm's gain moves into the weights, so that their
+        # rounding is finest where x is largest.
+        mean = table.mean(axis=0, dtype=np.float32)
+        gain = np.maximum(np.abs(self.weights["decoder_norm.weight"]), 1e-3).astype(np.float32)
+        size = math.gcd(self.shape.width, 128)
+        starts = range(0, len(table), 256)
+        parts = [quantize_to_nibbles((table[at : at + 256] - mean) * gain, size) for at in starts]
+        nibbles, steps = (np.concatenate(each) for each in zip(*parts, strict=True))
+        y = op(
+            "com.microsoft.MatMulNBits",
+            op("Div", x, gain),
+            op.weight(f"{EMBEDDING}.nibbles", nibbles),
+            op.weight(f"{EMBEDDING}.steps", steps),
+            K=self.shape.width,
+            N=len(table),
+            bits=4,
+            block_size=size,
+            accuracy_level=4,
+        )
+        return y, None
+
+
+def quantize_to_nibbles(matrix: Array, size: int) -> tuple[Array, Array]:
+    """Each `size` values ≈ (nibbles − 8) · step, two nibbles to a byte and the low one first."""
+    blocks = matrix.reshape(len(matrix), -1, size)
+    steps = np.maximum(np.abs(blocks).max(axis=2), 1e-20) / np.float32(7.5)
+    nibbles = np.clip(np.rint(blocks / steps[..., None]) + 8, 0, 15).astype(np.uint8)
+    return nibbles[..., 0::2] | nibbles[..., 1::2] << 4, steps
 
 
 def quantize(matrix: Array) -> tuple[Array, Array]:

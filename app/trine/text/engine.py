@@ -52,7 +52,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
         while batch.running or not self.closed:
             tickets = self._admissible(batch)
             try:
-                batch.step(tickets, self._sessions.solo if self.alone else self._sessions.shared)
+                batch.step(tickets, alone=self.alone)
             except Exception as error:  # the batch fails, and the worker lives
                 for ticket in tickets + [running.ticket for running in batch.running]:
                     ticket.job.fail(error)
@@ -79,11 +79,13 @@ class Batch:
         self._decoder = Decoder(sessions, budget.positions)
         self.running: list[Running] = []
 
-    def step(self, newcomers: list[Ticket[Sentence, Hypothesis]], lane: Lane) -> None:
+    def step(self, newcomers: list[Ticket[Sentence, Hypothesis]], *, alone: bool) -> None:
         joining = self._seat(newcomers)
         rows = sum(len(running.rows) for running in self.running + joining)
         if not rows:
             return
+        sessions = self._sessions
+        lane = (sessions.single if rows == 1 else sessions.solo) if alone else sessions.shared
         self._close_gaps(rows, joining)
         self._make_room(rows, joining)
         self._encode(lane, joining)

@@ -14,7 +14,13 @@ import onnx
 
 from trine.runtime.onnx_graph import Array, GraphWriter, MemoryModel, external_tensor
 from trine.settings import Precision
-from trine.text.arithmetic import EMBEDDING, CacheView, FloatArithmetic, Int8Arithmetic
+from trine.text.arithmetic import (
+    EMBEDDING,
+    CacheView,
+    FloatArithmetic,
+    Int8Arithmetic,
+    SingleRowArithmetic,
+)
 from trine.text.spec import CHOICES, DECODER, ENCODER, MOST_POSITIONS, WEIGHTS, Architecture
 from trine.text.weights import Weights
 
@@ -25,6 +31,12 @@ def write_encoder(shape: Architecture, weights: Weights, precision: Precision) -
 
 def write_decoder(shape: Architecture, weights: Weights, precision: Precision) -> MemoryModel:
     return _Writer("decoder", shape, weights, precision).decoder()
+
+
+def write_single_row_decoder(shape: Architecture, weights: Weights) -> MemoryModel:
+    writer = _Writer("decoder", shape, weights, "int8")
+    writer.math = SingleRowArithmetic(writer.op, shape, weights, "int8")
+    return writer.decoder()
 
 
 def save_graphs(folder: Path, shape: Architecture) -> None:

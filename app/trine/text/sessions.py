@@ -13,7 +13,7 @@ from trine.runtime.sessions import Runtime, device_of
 from trine.settings import Precision
 from trine.text.arithmetic import cache_dtype
 from trine.text.cache import KeyValueCache
-from trine.text.network import write_decoder, write_encoder
+from trine.text.network import write_decoder, write_encoder, write_single_row_decoder
 from trine.text.spec import CHOICES, DECODER, ENCODER, WEIGHTS, Architecture
 from trine.text.weights import Weights
 
@@ -38,7 +38,8 @@ class TransformerSessions:
     """Shared by all workers. Other precisions than the bundle's float32 are derived on loading.
 
     Busy workers each take a core of the `shared` lane. A worker that runs alone takes the `solo`
-    lane, which spreads each product over all cores and gives the same results.
+    lane, which spreads each product over all cores and gives the same results. For a lone greedy
+    sentence, T5 has the `single` lane: the same tokens sooner, with slightly other probabilities.
     """
 
     def __init__(self, folder: Path, shape: Architecture, runtime: Runtime) -> None:
@@ -58,6 +59,11 @@ class TransformerSessions:
             model = folder / file if stored else write(shape, weights, self.precision)
             sessions += [runtime.open(model, callers=count) for count in callers]
         self.solo, self.shared = Lane(encoders[0], decoders[0]), Lane(encoders[-1], decoders[-1])
+        self.single = self.solo
+        if self.precision == "int8" and shape.norm == "rms" and shape.width % 16 == 0:
+            del model  # its weights, before the next are made
+            decoder = runtime.open(write_single_row_decoder(shape, weights))
+            self.single = Lane(self.solo.encoder, decoder)
         self.device = device_of(self.shared.decoder)
         self._copy = VectorCopier(runtime, self._dtype, shape.head_width)
 

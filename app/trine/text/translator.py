@@ -38,8 +38,8 @@ class Translator(Model):
         sessions = TransformerSessions(self._bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
         self.queue = Engine(sessions, runtime.workers)
-        warm_up = Sentence([self.spec.architecture.end_token], beams=2, longest_output=3)
-        for count in (1, 2 * runtime.workers):  # both lanes
+        for beams, count in ((1, 1), (2, 1), (2, 2 * runtime.workers)):  # each lane
+            warm_up = Sentence([self.spec.architecture.end_token], beams, longest_output=3)
             self.queue.submit([warm_up] * count).result()
         return self
 

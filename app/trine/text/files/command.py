@@ -75,7 +75,7 @@ def translate_file(
 async def _run(job: Job) -> None:
     console = Console(stderr=True, markup=False)
     with Progress(console=console) as bar:
-        task = bar.add_task(f"{job.sentences:,} sentences", total=job.sentences or 1)
+        task = bar.add_task(f"Sentences: {job.sentences:,}", total=job.sentences or 1)
         async for done in job.progress(64, 512):
             bar.update(task, completed=done)
         bar.update(task, completed=job.sentences or 1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import regex
 
-from trine.text.markup.tokens import WORD_CHARACTER
+from trine.text.markup.tokens import LETTER, WORD_CHARACTER
 from trine.text.sentence.line import HOLE, Span
 
 WORD = regex.compile(rf"{WORD_CHARACTER}+(?:['’.,-]{WORD_CHARACTER}+)*|\w|{HOLE.pattern}")
@@ -21,6 +21,11 @@ Hints = Mapping[int, Sequence[str]]  # by a span's id
 def _trigrams(text: str) -> set[str]:
     padded = [f" {word * (6 if HOLE.match(word) else 1)} " for word in WORD.findall(text.lower())]
     return {word[at : at + 3] for word in padded for at in range(len(word) - 2)}
+
+
+def _contents(text: str) -> tuple[set[str], bool]:
+    """What a span may not gain or lose: its holes, and having words."""
+    return set(HOLE.findall(text)), bool(LETTER.search(text))
 
 
 def is_whole(span: Span, text: str) -> bool:
@@ -70,12 +75,14 @@ class _Projection:
         centre = (span.start + span.end) / 2 / len(self.source)
         length = len(phrase) / len(self.source)
         size, scored = len(WORD.findall(phrase)), []
+        contents = _contents(phrase)
         anchored = not (span.opening and span.closing)
         for first in range(count if span.opening else min(1, count)):
             seen: set[str] = set()
             for last in range(first, count if anchored else min(count, first + 2 * size + 2)):
                 seen |= grams[last]
-                if not span.closing and last < count - 1:
+                covered = self.translation[words[first].start() : words[last].end()]
+                if (not span.closing and last < count - 1) or _contents(covered) != contents:
                     continue
                 likeness = [2 * len(seen & each) / (len(seen) + len(each)) for each in hints]
                 start, end = (

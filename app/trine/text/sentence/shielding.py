@@ -8,7 +8,7 @@ import regex
 
 from trine.text.markup.tokens import UNSPACED, Kind, Token
 
-LETTERS = rf"[[\p{{L}}\p{{M}}\u200c\u200d]--[{UNSPACED}]]"
+LETTERS = rf"[[\p{{L}}\p{{M}}\p{{No}}\u200c\u200d]--[{UNSPACED}]]"
 WORDS = regex.compile(rf"(?V1){LETTERS}+|\X")
 # Translation changes quotation marks anyway, and `don’t` has to stay a word.
 PLAIN_MARKS = dict.fromkeys("‘’‚ʼ", "'") | dict.fromkeys("“”„«»", '"') | {"\xad": ""}

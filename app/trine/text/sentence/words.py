@@ -75,7 +75,10 @@ class Voice:
 
     def _translate(self, text: str, holes: Holes) -> Plan[Words]:
         count = len(HOLE.findall(text))
-        if count > MOST_HOLES:
+        # A model cannot count repeats, and loses what follows them.
+        if count > MOST_HOLES or (
+            len(text.split()) >= FEWEST_TO_SPLIT and faults.longest_repeat(text)
+        ):
             return (yield from self._in_halves(text, holes))
         masked = Masked.of(text, holes, Style.CODES, self.tokenizer.can_spell)
         if len(self.tokenizer.encode(masked.text)) > self.spec.longest_source and len(text) > 3:
