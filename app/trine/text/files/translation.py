@@ -54,6 +54,8 @@ class FileJob:
                 raise TooLarge(f"{each.name} is over the limit of {MOST_BYTES // 2**20} MiB")
         if (reader := READERS.get(PurePath(file.name).suffix.lower())) is None:
             raise file.fault(f"its name should end in one of {' '.join(READERS)}")
+        if not file.content.strip():
+            raise file.fault("is empty")
         existing = existing if existing and existing.content.strip() else None
         try:
             self._work = reader(Order(file, existing, options.source, options.target))

@@ -52,7 +52,7 @@ def _remembering(rule: Rule) -> Rule:
     return run
 
 
-PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
+PARSER = MarkdownIt("commonmark", {"maxNesting": 40}).enable(["table", "strikethrough"])
 PARSER.disable("text_join")
 for _name, _rule in {
     "link": rules_inline.link,
