@@ -13,7 +13,7 @@ from trine.text.markup import html as html_markup
 from trine.text.markup.dialect import Dialect, entity_spellings
 from trine.text.markup.tokens import LETTER, Kind, Token
 
-FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n(?=[\w#\"'])(?s:.*?)\n\1[ \t]*(?=\r?\n|\Z)")
+FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+) *\r?\n?(?<=[\r\n])[\w#\"'].*?[\r\n]\1 *(?![^\r\n])")
 # Task boxes, alerts, footnote labels and heading ids.
 FIXED = r"^\[(?:[ xX]|![A-Z]+)\]|^\[\^[^\]\s]{1,50}\]:|\{#[\w-]{1,100}\}$"
 KEPT = r"\[\^[^\]\s]{1,50}\]|\\[!-/:-@\[-`{-~]|[*_`\[\]<>|~\\]++"
