@@ -109,10 +109,12 @@ def race(
     *,
     items: int,
     rounds: int,
-) -> None:
-    """The two take turns, so that a slow spell of the machine falls on both."""
-    times = [(seconds(ours), seconds(theirs)) for _ in range(rounds)]
-    report(work, peer, times, items)
+) -> list[Any]:
+    """The two take turns, so that a slow spell of the machine falls on both. Returns outputs."""
+    outputs: list[Any] = []
+    sides = (lambda: outputs.append(ours()), lambda: outputs.append(theirs()))
+    report(work, peer, [(seconds(sides[0]), seconds(sides[1])) for _ in range(rounds)], items)
+    return outputs[-2:]
 
 
 def report(work: str, peer: str, times: list[tuple[float, float]], items: int) -> None:

@@ -54,28 +54,26 @@ def speed(data: Path, models: Path, rounds: int) -> None:
             results = peers[shape].translate_batch(tokens, max_batch_size=batch, beam_size=beams)
             return [pieces.decode(result.hypotheses[0]) for result in results]
 
-        for beams, count in ((1, 1000), (4, 300)):
+        for beams, count in ((1, 1000), (4, 200)):
             texts, wanted = sources[:count], references[:count]
-            options = [((cpus, 1), size // beams) for size in (16, 32, 64, 128, 256)] + [
-                ((1, cpus), 64)
-            ]
+            options = [((cpus, 1), size // beams) for size in (32, 64, 128, 256)]
+            options.append(((1, cpus), 64))
             best = fastest({each: seconds(partial(peer, texts, *each, beams)) for each in options})
             ours, theirs = (
                 partial(over_http, server, texts, beams),
                 partial(peer, texts, *best, beams),
             )
-            print(f"  BLEU: Trine {bleu(ours(), wanted)}, CTranslate2 {bleu(theirs(), wanted)}")
             name = f"CTranslate2 int8, (workers, threads) and batch {best}"
-            race(
-                f"{count} sentences, {beams} beams", ours, name, theirs, items=count, rounds=rounds
-            )
+            work = f"{count} sentences, {beams} beams"
+            outputs = race(work, ours, name, theirs, items=count, rounds=rounds)
+            print("  BLEU:", " and ".join(bleu(each, wanted) for each in outputs), flush=True)
 
         def singly(translate, *options):
-            return lambda: [translate([text], *options) for text in sources[::40]]
+            return lambda: [translate([text], *options) for text in sources[::16][:60]]
 
         shape = fastest({each: seconds(singly(peer, each)) for each in {(1, 1), (1, cpus)}})
         ours, name = singly(partial(over_http, server)), f"CTranslate2 int8, {shape[1]} threads"
-        race("One sentence at a time", ours, name, singly(peer, shape), items=25, rounds=rounds)
+        race("One sentence at a time", ours, name, singly(peer, shape), items=60, rounds=rounds)
 
 
 def quality(data: Path, models: Path) -> None:

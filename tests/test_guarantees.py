@@ -127,6 +127,10 @@ class TestT5:
         text = with_t5("a cat sings and " * 200 + "a giraffe waits").text
         assert "Giraffe" in text[-40:] and text.count("Katze") > 150
 
+    def test_each_plural_form_is_inflected_for_its_numbers(self, with_t5):
+        text = with_t5("{n, plural, one {I have # dog.} other {I have # dogs.}}", target="ro").text
+        assert text == "{n, plural, one {Am # câine.} few {Am # câini.} other {Am # de câini.}}"
+
     def test_a_copy_is_flagged(self, with_t5):
         assert with_t5("Barack Obama").warnings == [faults.COPIED]
 

@@ -40,6 +40,32 @@ RULES = {
 }
 
 
+# Training text often has the cedillas that old code pages forced on Romanian.
+COMMAS_BELOW = str.maketrans("şţŞŢ", "șțȘȚ")
+
+# A model spells out the 1 that stands in for a count in the singular.
+ONE = {
+    language: re.compile(rf"(?i)\b(?:{words})\b")
+    for language, words in {
+        "de": "ein|eine[mnrs]?",
+        "en": "one|an?",
+        "es": "un[ao]?",
+        "fr": "une?",
+        "it": "un[ao]?",
+        "nl": "een|één",
+        "pt": "uma?",
+        "ro": "un|o",
+    }.items()
+}
+
+
+def with_digit_one(text: str, language: str) -> str:
+    if language not in ONE or re.search(r"\b1\b", text):
+        return text
+    written, count = ONE[language].subn("1", text)
+    return written if count == 1 else text
+
+
 def respell(text: str, language: str) -> str:
     """Fill each gap that a rule fits, and leave the others."""
     for letter, rule in RULES.get(language, []) if GAP in text else []:

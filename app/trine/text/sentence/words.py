@@ -9,7 +9,7 @@ import regex
 from trine.text.markup.tokens import LETTER, Token
 from trine.text.search import Sentence
 from trine.text.segmentation import middle
-from trine.text.sentence import faults
+from trine.text.sentence import faults, spelling
 from trine.text.sentence.casing import sentence_case
 from trine.text.sentence.line import AROUND_HOLES, HOLE
 from trine.text.sentence.plans import Plan, together
@@ -131,6 +131,10 @@ class Voice:
             )
         ]
         output = HOLE.sub("", respell(self.tokenizer.decode(result.tokens), self.target))
+        if "1" in masked.stand_ins.values():
+            output = spelling.with_digit_one(output, self.target)
+        if self.target == "ro" and text == text.translate(spelling.COMMAS_BELOW):
+            output = output.translate(spelling.COMMAS_BELOW)
         warnings = []
         if not result.complete or faults.loops(repeats, output):
             output, warnings = faults.without_loops(text, output), [faults.LOOPING]
