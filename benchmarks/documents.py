@@ -38,9 +38,8 @@ def long_document(data: Path, models: Path) -> None:
             return seconds(partial(server.post, "/v1/translate", body))
 
         short = partial(translate, "The house is small.")
-        print(
-            f"A short request alone: {1000 * statistics.median(short() for _ in range(20)):.0f} ms"
-        )
+        alone = statistics.median(short() for _ in range(20))
+        print(f"A short request alone: {1000 * alone:.0f} ms")
         for size in (250_000, 1_000_000):
             print(f"{size:,} characters: {translate(text[:size]):.1f} s", flush=True)
         large, waits = pool.submit(translate, text[:1_000_000]), []

@@ -52,9 +52,10 @@ def test_a_bad_checkpoint_is_named_and_leaves_nothing(tiny_t5, tmp_path, file, c
 
 
 def test_without_a_hub_the_server_says_so_and_serves_the_rest(tmp_path, monkeypatch, caplog):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise ConnectionError("no route to the hub")
 
+    monkeypatch.setattr("trine.text.pull.get_hf_file_metadata", unreachable)
     monkeypatch.setattr("trine.text.pull.hf_hub_download", unreachable)
     registry = load_models(Settings(models=tmp_path, device="cpu"))
     assert "Could not pull t5-small" in caplog.text

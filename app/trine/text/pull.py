@@ -4,10 +4,11 @@ import json
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from pydantic import Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError
@@ -43,17 +44,30 @@ class Checkpoint:
     def name(self) -> str:
         return Path(self.location).resolve().name if self.local else self.location.split("/")[-1]
 
-    def fetch(self, file: str) -> Path:
+    @cached_property
+    def _hub_fault(self) -> Exception | None:
+        """Asked once, since a download would retry a hub that is down for half a minute."""
         try:
-            path = Path(self.location, file) if self.local else hf_hub_download(self.location, file)
-        except RemoteEntryNotFoundError:
-            path = ""
+            get_hf_file_metadata(hf_hub_url(self.location, CONFIG))
         except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
-            cause = str(error).strip().partition("\n")[0]
-            raise HubUnavailable(f"cannot download {file} of {self.location}: {cause}") from None
-        if not Path(path).is_file():
+            return error
+        return None
+
+    def fetch(self, file: str) -> Path:
+        path = Path(self.location, file) if self.local else self._download(file)
+        if not path or not path.is_file():
             raise MissingFile(f"{self.location} has no {file}")
-        return Path(path)
+        return path
+
+    def _download(self, file: str) -> Path | None:
+        cached_only = self._hub_fault is not None
+        try:
+            return Path(hf_hub_download(self.location, file, local_files_only=cached_only))
+        except RemoteEntryNotFoundError:
+            return None
+        except Exception as error:
+            cause = " ".join(str(self._hub_fault or error).split())[:300]
+            raise HubUnavailable(f"cannot download {file} of {self.location}: {cause}") from None
 
     def tensors(self, scratch: Path) -> Path:
         try:

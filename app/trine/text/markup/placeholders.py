@@ -18,7 +18,7 @@ HALF_OF_A_PAIR = regex.compile(r"^<(?:[be]pt|[be]x|[se]c|it)\b|\"(?:START|CLOSE)
 
 # Every repeat is bounded or starts only where its run does, so a search takes linear time.
 PATTERNS = {
-    "fixed": r"\{%.{0,500}?%\}|\{\{\s?else\s?\}\}|```(?s:.){0,5000}?```",
+    "fixed": r"\{%.{0,500}?%\}|\{\{\s?else\s?\}\}|```(?s:.){0,5000}?```|\\[nrt]",
     "tag": r"<(?P<closes>/)?(?P<name>[A-Za-z\d][\w:.-]{0,40}+)"
     r"(?:\s++[\w:-]{1,40}+=[^<>]{0,2000}+|\s?/?)>"
     r"|&lt;(?P<closes>/)?(?P<name>[A-Za-z\d][\w:.-]{0,40}+)"
