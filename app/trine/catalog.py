@@ -38,8 +38,7 @@ def available(models: Path) -> list[Path]:
 
 def load_model(folder: Path, runtime: Runtime) -> Model:
     bundle = Bundle.read(folder)
-    if bundle.manifest.task != "translation":  # which checks its files as it starts
-        bundle.verify()
+    bundle.verify()
     model = MODELS[bundle.manifest.task](bundle, runtime)
     if platform.libc_ver()[0] == "glibc":  # which keeps what quantising freed: 95 MB for T5-small
         CDLL(None).malloc_trim(0)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from trine.errors import InvalidInput, TrineError, explain
+from trine.errors import InvalidInput, TrineError, explain, validated
 from trine.settings import DeviceChoice, PrecisionChoice, Settings
 
 app = typer.Typer(
@@ -102,12 +102,8 @@ def translate(
 
     settings = settings_with(models=models, device=device, offline=offline)
     terms = read_glossary(command.read_file(glossary), source, target) if glossary else {}
-    try:
-        options = TranslateOptions(
-            source=source, target=target, model=model, beams=beams, glossary=terms
-        )
-    except ValidationError as error:
-        raise InvalidInput(explain(error)) from None
+    given = {"source": source, "target": target, "model": model, "beams": beams}
+    options = validated(TranslateOptions, {**given, "glossary": terms})
     out = out or command.default_output(file, source, target)
     runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
     router = Router(list_translators(settings, None if model else target), settings.translators)

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class TrineError(Exception):
@@ -61,3 +64,10 @@ def explain(error: ValidationError, most: int = 5) -> str:
         message = fault["msg"].removeprefix("Value error, ")
         faults.append(f"{place}: {message}" if place else message)
     return "; ".join(faults)
+
+
+def validated(kind: type[Checked], values: object) -> Checked:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InvalidInput(explain(error)) from None

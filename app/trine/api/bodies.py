@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import simdjson
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from trine.errors import InvalidInput, MalformedBody, TooLarge, explain
+from trine.errors import InvalidInput, MalformedBody, TooLarge, validated
 from trine.graphs.schemas import MATRIX_FIELDS
 from trine.runtime.offload import offload
 
@@ -45,10 +45,7 @@ async def _read_form(request: Request, kind: type[Body]) -> Body:
         form = await parser.parse()
     except (MultiPartException, ValueError) as error:
         raise MalformedBody(f"the body is not a valid form: {error}") from None
-    try:
-        return kind.model_validate({name: value for name, value in form.items() if value != ""})
-    except ValidationError as error:
-        raise InvalidInput(explain(error)) from None
+    return validated(kind, {name: value for name, value in form.items() if value != ""})
 
 
 async def read_body(request: Request, kind: type[Body]) -> Body:
@@ -56,20 +53,17 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
         return await _read_form(request, kind)
     chunks = [chunk async for chunk in _chunks(request, MOST_BYTES)]
     size = sum(map(len, chunks))
-    return await offload(lambda: _validated(b"".join(chunks), kind), inline=size < INLINE_BYTES)
+    return await offload(lambda: _from_json(b"".join(chunks), kind), inline=size < INLINE_BYTES)
 
 
-def _validated(content: bytes, kind: type[Body]) -> Body:
+def _from_json(content: bytes, kind: type[Body]) -> Body:
     try:
         document = _parsed(content or b"{}")
     except (ValueError, KeyError, RecursionError) as error:
         raise MalformedBody(f"the body is not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise InvalidInput("the body should be a JSON object")
-    try:
-        return kind.model_validate(document)
-    except ValidationError as error:
-        raise InvalidInput(explain(error)) from None
+    return validated(kind, document)
 
 
 def _parsed(content: bytes) -> Any:

@@ -6,12 +6,12 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Form, Request, Response, UploadFile
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from trine.api.bodies import FormBody
 from trine.api.routing import model_router
 from trine.api.text import router_of
-from trine.errors import InvalidInput, explain
+from trine.errors import validated
 from trine.text.files.glossaries import read_glossary
 from trine.text.files.translation import FileJob, Report
 from trine.text.files.work import File
@@ -56,16 +56,13 @@ async def translate_file(
         terms = (
             read_glossary(_file(body.glossary), body.source, body.target) if body.glossary else {}
         )
-        try:
-            given = body.model_dump(include={"source", "target", "model", "beams"})
-            options = TranslateOptions(**given, glossary=terms)
-        except ValidationError as error:
-            raise InvalidInput(explain(error)) from None
+        given = body.model_dump(include={"source", "target", "model", "beams"})
+        options = validated(TranslateOptions, {**given, "glossary": terms})
         existing = _file(body.existing) if body.existing else None
         return FileJob(router_of(request), file, existing, options)
 
     work = await asyncio.to_thread(read)
-    await work.job.run()
+    await work.job.complete()
     content, report = await asyncio.to_thread(work.finish)
     if body.report:
         return FileReply(**dict(report), content=File(file.name, content).text)

@@ -77,10 +77,13 @@ class Job:
         size = sum(map(len, texts)) + 50 * (len(texts) + len(request.glossary))
         return await offload(read, inline=size < INLINE_CHARACTERS and request.source != AUTO)
 
-    async def run(self) -> TranslateReply:
+    async def complete(self) -> None:
         async with aclosing(self.progress(BULK, BULK)) as batches:
             async for _ in batches:
                 pass
+
+    async def run(self) -> TranslateReply:
+        await self.complete()
         return await self.reply()
 
     async def reply(self) -> TranslateReply:

@@ -155,11 +155,7 @@ def read_weights(path: Path, config: Config, shape: Architecture) -> dict[str, A
                 sources[f"{ours}.cross_norm"] = [f"{layer}.encoder_attn_layer_norm"]
                 sources["memory"] += [f"{layer}.encoder_attn.{p}_proj" for p in "kv"]
     theirs = Weights(path)
-    tensors = {
-        f"{name}.{kind}": np.concatenate([theirs[f"{part}.{kind}"] for part in parts])
-        for name, parts in sources.items()
-        for kind in ("weight", "bias")
-    }
+    tensors = theirs.stacked(sources, ["weight", "bias"])
     # A checkpoint keeps its tied embedding under any of these names.
     tied = ("model.shared", "model.encoder.embed_tokens", "model.decoder.embed_tokens", "lm_head")
     table = theirs[next((f"{x}.weight" for x in tied if f"{x}.weight" in theirs), tied[0])]

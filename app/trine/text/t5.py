@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from pydantic import BaseModel, Field, PositiveInt
 
 from trine.errors import InvalidBundle
@@ -95,8 +94,4 @@ def read_weights(path: Path, shape: Architecture) -> dict[str, Array]:
                 sources[f"{ours}.cross.query"] = [f"{block}.1.EncDecAttention.q"]
                 sources[f"{ours}.cross.out"] = [f"{block}.1.EncDecAttention.o"]
                 sources["memory"] += [f"{block}.1.EncDecAttention.{p}" for p in "kv"]
-    theirs = Weights(path)
-    return {
-        f"{name}.weight": np.concatenate([theirs[f"{part}.weight"] for part in parts])
-        for name, parts in sources.items()
-    }
+    return Weights(path).stacked(sources, ["weight"])

@@ -30,12 +30,11 @@ class Translator(Model):
         super().__init__(bundle)
         self.spec = bundle.spec(TranslatorSpec)
         self.directions = {Pair(each.source, each.target): each for each in self.spec.directions}
-        self._bundle = bundle
+        self.bundle = bundle
 
     def start(self, runtime: Runtime) -> Self:
-        self._bundle.verify()
-        self.tokenizer = Tokenizer.read(self._bundle.folder)
-        sessions = TransformerSessions(self._bundle.folder, self.spec.architecture, runtime)
+        self.tokenizer = Tokenizer.read(self.bundle.folder)
+        sessions = TransformerSessions(self.bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
         self.queue = Engine(sessions, runtime.workers)
         for beams, count in ((1, 1), (2, 1), (2, 2 * runtime.workers)):  # each lane

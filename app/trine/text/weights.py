@@ -1,6 +1,7 @@
 """Reading a safetensors file one tensor at a time, so that it is never in memory whole."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,14 @@ class Weights:
         with safe_open(self.path, "numpy") as tensors:
             tensor: Array = tensors.get_tensor(name)
         return tensor
+
+    def stacked(self, layers: Mapping[str, list[str]], kinds: Iterable[str]) -> dict[str, Array]:
+        """Each of our layers from the checkpoint's layers that it joins."""
+        return {
+            f"{name}.{kind}": np.concatenate([self[f"{part}.{kind}"] for part in parts])
+            for kind in kinds
+            for name, parts in layers.items()
+        }
 
     def halved(self, name: str) -> Array:
         """A tensor as float16: the same array for every caller."""

@@ -62,6 +62,7 @@ def translate_file(
     work = FileJob(router, read_file(path), None if overwrite else before, options)
     out.parent.mkdir(parents=True, exist_ok=True)
     for model in work.job.models:
+        model.bundle.verify()
         model.start(runtime)
     asyncio.run(_run(work.job))
     content, report = work.finish()
