@@ -1,7 +1,7 @@
 FROM python:3.12-slim-bookworm AS build
 
-# "[cuda]" adds NVIDIA's libraries as wheels, so the host needs only the driver.
-ARG EXTRAS=""
+# "[chem,cuda]" adds NVIDIA's libraries as wheels, so the host needs only the driver.
+ARG EXTRAS="[chem]"
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app

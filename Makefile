@@ -29,9 +29,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.serve: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[chem]"
 	touch $@
 
 .venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) $(TORCH) --editable ".[train,$*]"
+	$(INSTALL) $(TORCH) --editable ".[chem,train,$*]"
 	touch $@ .venv/.serve

@@ -29,7 +29,7 @@ services:
     build:
       context: .
       args:
-        EXTRAS: "[cuda]"
+        EXTRAS: "[chem,cuda]"
     ports:
       - "127.0.0.1:8001:8000"
     environment:

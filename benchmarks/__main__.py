@@ -6,25 +6,36 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import documents, memory, served, translation
+from benchmarks import documents, graph_quality, graph_scale, memory, served, translation
+from benchmarks.harness import find
 
 
 def main(
-    data: Annotated[Path, typer.Option(exists=True, help="Holds newstest2014.en and .de.")],
+    data: Annotated[Path, typer.Option(exists=True, help="Holds the data files, at any depth.")],
     names: Annotated[list[str] | None, typer.Argument(help="Default: all of them.")] = None,
     rounds: int = 3,
 ) -> None:
-    """Any of: translation, quality, guarantees, document, graphs, gan, pixelcnn, memory."""
+    """docs/benchmarks.md lists the names."""
+
+    def news() -> Path:
+        return find(data, "newstest2014.en").parent
+
     with tempfile.TemporaryDirectory() as models:  # the first server pulls T5-small into it
         benchmarks = {
-            "translation": lambda: translation.speed(data, Path(models), rounds),
-            "quality": lambda: translation.quality(data, Path(models)),
-            "guarantees": lambda: documents.guarantees(data, Path(models), rounds),
-            "document": lambda: documents.long_document(data, Path(models)),
+            "translation": lambda: translation.speed(news(), Path(models), rounds),
+            "quality": lambda: translation.quality(news(), Path(models)),
+            "guarantees": lambda: documents.guarantees(news(), Path(models), rounds),
+            "document": lambda: documents.long_document(news(), Path(models)),
             "graphs": lambda: served.graphs(rounds),
+            "layers": lambda: graph_quality.layers(data),
+            "citations": lambda: graph_quality.citations(data),
+            "proteins": lambda: graph_quality.folds(find(data, "PROTEINS.zip"), minutes=0.75),
+            "nci1": lambda: graph_quality.folds(find(data, "NCI1.zip"), minutes=1.5),
+            "molecules": lambda: graph_quality.molecules(data),
+            "scale": graph_scale.scale,
             "gan": lambda: served.gan(rounds),
             "pixelcnn": lambda: [served.pixelcnn(count) for count in (1, 16)],
-            "memory": lambda: memory.memory(data),
+            "memory": lambda: memory.memory(news()),
         }
         if unknown := set(names or []) - set(benchmarks):
             raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(benchmarks)}")

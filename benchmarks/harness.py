@@ -75,6 +75,13 @@ def serving(module: str, *arguments: object, ready: str) -> Iterator[Server]:
             process.wait()
 
 
+def find(folder: Path, name: str) -> Path:
+    """The file may be compressed."""
+    if (found := min(folder.rglob(f"{name}*"), default=None)) is None:
+        sys.exit(f"{folder} holds no {name}")
+    return found
+
+
 def trine(models: Path, *options: str) -> Any:
     return serving(
         "trine", "serve", "--models", models, "--device", "cpu", *options, ready="/health/ready"

@@ -11,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from torch_geometric import nn as pyg
 from torch_geometric.data import Batch, Data
+from torch_geometric.utils import degree
 
 from benchmarks import twins
 from trine.images import png
@@ -53,10 +54,11 @@ class Molecules(Peer):
 
     def predict(self, graphs):
         batch = Batch.from_data_list(graphs)
-        h = batch.x
-        for index, layer in enumerate(self.network.layers):
-            update = layer.rest(layer.linear(self.sum(h, batch.edge_index))).relu()
-            h = h + update if index else update
+        network, counts = self.network, degree(batch.edge_index[1], batch.num_nodes) + 1
+        h = network.stem(batch.x) + network.of_degree(counts.log()[:, None].expand(-1, 2))
+        for layer, norm in zip(network.layers, network.norms, strict=True):
+            h = h + norm(layer.update(self.sum(h, batch.edge_index)) + layer.bias).relu()
+        h = torch.cat([h, batch.x], 1)
         pools = [pool(h, batch.batch) for pool in (pyg.global_add_pool, pyg.global_mean_pool)]
         return self.network.head(torch.cat(pools, 1)).softmax(1).tolist()
 

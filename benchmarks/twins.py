@@ -1,4 +1,4 @@
-"""Seeded, untrained networks of the bundled models' shapes, so both sides get the same weights.
+"""Seeded, untrained networks for the bundled models' inputs, so both sides get the same weights.
 
 None of them takes a different time for different weights.
 """
@@ -12,11 +12,14 @@ from pydantic import BaseModel
 from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.images.spec import ROW, ImageSpec
 from trine.runtime.bundle import BUNDLED, Bundle, assembling, seal
-from trine_training.graphs.networks import NodeNetwork, PooledNetwork, save_network
+from trine_training.graphs.networks import Design, Ensemble, build
+from trine_training.graphs.tracing import save_network
 from trine_training.images.gan import Generator
 from trine_training.images.gan_recipe import GanConfig, save_generator
 from trine_training.images.pixelcnn import PixelCNN
 from trine_training.images.pixelcnn_graph import write_row
+
+GIN = Design(layer="gin", depth=3, aggregation="sum")
 
 
 def spec_of(name: str) -> BaseModel:
@@ -26,8 +29,8 @@ def spec_of(name: str) -> BaseModel:
 def network(name: str) -> torch.nn.Module:
     torch.manual_seed(0)
     built = {
-        "cora": lambda: NodeNetwork("gcn", [1433, 64, 7]),
-        "mutag": lambda: PooledNetwork("gin", [7, 64, 64, 64, 2]),
+        "cora": lambda: build(Design(layer="gcn", plain=True), spec_of(name), pooled=False),
+        "mutag": lambda: build(GIN, spec_of(name), pooled=True),
         "fashion-gan": lambda: Generator(spec_of(name), GanConfig.channels),
         "fashion-pixelcnn": lambda: PixelCNN(spec_of(name)),
     }[name]()
@@ -42,7 +45,7 @@ def write_twin(name: str, models: Path) -> None:
         elif name == "fashion-gan":
             save_generator(folder, network(name))
         else:
-            save_network(folder, network(name), spec_of(name).features.width)
+            save_network(folder, Ensemble([network(name)], [1.0]), spec_of(name))
         if name == "cora":
             (folder / STORED_GRAPH).write_bytes((BUNDLED / name / STORED_GRAPH).read_bytes())
         seal(folder, Bundle.read(BUNDLED / name).manifest.model_copy(update={"scores": {}}))

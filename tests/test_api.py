@@ -22,6 +22,7 @@ def classify(**graph):
 async def test_models_are_listed_with_their_devices(client):
     models = (await client.get("/v1/models")).json()["models"]
     assert {model["name"]: (model["device"], model["precision"]) for model in models} == {
+        "bbbp": ("cpu", "fp32"),
         "cora": ("cpu", "fp32"),
         "everyday-en-de": ("cpu", "int8"),
         "fashion-gan": ("cpu", "fp32"),
@@ -43,7 +44,7 @@ async def test_every_example_in_the_docs_is_answered(client):
     document = (await client.get("/openapi.json")).json()
     posts = {path: each["post"] for path, each in document["paths"].items() if "post" in each}
     assert "multipart/form-data" in posts.pop("/v1/translate/file")["requestBody"]["content"]
-    assert len(posts) == 4
+    assert len(posts) == 5
     for path, operation in posts.items():
         name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
         (example,) = document["components"]["schemas"][name.rpartition("/")[2]]["examples"]
@@ -68,7 +69,7 @@ async def test_readiness_follows_the_workers(client, app, monkeypatch):
         (("/v1/translate", TEXT | {"beams": 0}), 422, "beams"),
         (("/v1/translate", TEXT | {"beam": 4}), 422, "beam: Extra"),
         (("/v1/translate", TEXT | {"target": "ja"}), 422, "loaded pairs: de-en, en-de"),
-        (("/v1/translate", TEXT | {"model": "nobody"}), 404, "loaded: cora"),
+        (("/v1/translate", TEXT | {"model": "nobody"}), 404, "loaded: bbbp, cora"),
         (("/v1/translate", TEXT | {"model": "cora"}), 422, "use one of: everyday-en-de"),
         (("/v1/translate", [TEXT]), 422, "JSON object"),
         (
@@ -96,6 +97,18 @@ async def test_readiness_follows_the_workers(client, app, monkeypatch):
         (classify(nodes=[{"label": 0}, {"lable": 0}], links=[]), 422, "nodes[1]: lacks"),
         (classify(nodes=[{"id": 1, "label": 77}], links=[]), 422, "nodes[0].label"),
         (("/v1/graphs/nodes", {"nodes": [0, 99999]}), 422, "no node 99999"),
+        (
+            ("/v1/graphs/classify", {"graphs": [{"smiles": "C1CC"}]}),
+            422,
+            "graphs[0].smiles: 'C1CC'",
+        ),
+        (("/v1/graphs/classify", {"graphs": [{"smiles": "C" * 6000}]}), 422, "over the limit"),
+        (classify(smiles="CCO"), 422, "graphs[1].smiles: this model was not trained on SMILES"),
+        (classify(x=[ATOM], edge_index=[[0], [0]], edge_attr=[]), 422, "0 rows for 1 edges"),
+        (("/v1/graphs/nodes", {"add": {"nodes": [{"id": 5}]}}), 422, "already has 5"),
+        (("/v1/graphs/nodes", {"add": {"links": [{"source": 1}]}}), 422, "add.links[0].target"),
+        (("/v1/graphs/explain", {"model": "cora"}), 422, "name the one to explain"),
+        (("/v1/graphs/explain", {"model": "bbbp", "node": 1}), 422, "give `graph` and no `node`"),
         (("/v1/images/sample", {}), 422, "fashion-gan, fashion-pixelcnn"),
         (("/v1/images/sample", {"model": "fashion-gan", "label": "Hat"}), 422, "Trouser"),
         (("/v1/images/sample", {"model": "fashion-gan", "label": -1}), 422, "from 0 to 9"),
@@ -163,6 +176,10 @@ def test_no_body_causes_a_server_error(app, graph, value):
                     ("graphs/classify", {"graphs": value}),
                     ("graphs/nodes", {"graph": graph}),
                     ("graphs/nodes", {"nodes": value or []}),
+                    ("graphs/nodes", {"add": graph}),
+                    ("graphs/explain", {"graph": graph, "node": value}),
+                    ("graphs/explain", {"model": "mutag", "graph": graph}),
+                    ("graphs/classify", {"graphs": [{"smiles": value}]}),
                     ("translate", TEXT | {"text": value}),
                     ("images/sample", {"model": "fashion-gan", "label": value}),
                 )

@@ -32,7 +32,7 @@ def models(tmp_path_factory):
     (data / "words.tsv").write_text(lines, encoding="utf-8")
     for name, (arguments, options) in {
         "churn": (["nodes", "--nodes", people, "--edges", knows], "--target churn --steps 60"),
-        "shapes": (["graphs", tiny.write_tu(data / "SHAPES")], "--steps 80"),
+        "shapes": (["graphs", tiny.write_tu(data / "SHAPES")], "--layer gin --steps 80"),
         "shades-pixelcnn": (
             ["pixelcnn", images],
             "--channels 16 --layers 1 --steps 400 --learning-rate 0.01",

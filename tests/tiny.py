@@ -148,3 +148,47 @@ def write_tu(folder, count=60):
     for kind, lines in files.items():
         (folder / f"SHAPES_{kind}.txt").write_text("".join(f"{line}\n" for line in lines))
     return folder
+
+
+def write_accounts(folder, count=300):
+    """An account spends ten times what it pays by card, and 20 more on the team plan."""
+    generator = np.random.default_rng(0)
+    spend, edges = 20.0 * (np.arange(count) % 2), ["source,target,weight,kind"]
+    for source, target in generator.integers(count, size=(count, 2)):
+        weight, kind = round(generator.uniform(1, 4), 2), generator.choice(["card", "gift"])
+        spend[source] += 10 * weight * (kind == "card" and source != target)
+        edges.append(f"a{source},a{target},{weight},{kind}")
+    nodes = ["id,email,plan,age,spend"]
+    for at in range(count):
+        age = generator.integers(18, 80) if at % 7 else ""
+        nodes.append(f"a{at},a{at}@example.org,{('free', 'team')[at % 2]},{age},{spend[at]:.1f}")
+    (folder / "accounts.csv").write_text("\n".join(nodes) + "\n")
+    (folder / "payments.csv").write_text("\n".join(edges) + "\n")
+    return folder / "accounts.csv", folder / "payments.csv"
+
+
+def write_graph_lines(path, count=80):
+    """Paths, whose target is their length plus the graph's own `heat`."""
+    generator, lines = np.random.default_rng(0), []
+    for at in range(count):
+        size, heat = 2 + at % 5, round(generator.normal(0, 2), 2)
+        graph = {
+            "id": f"g{at}",
+            "x": generator.normal(size=(size, 2)).round(2).tolist(),
+            "edge_index": [[*range(size - 1)], [*range(1, size)]],
+            "edge_attr": generator.random((size - 1, 1)).round(2).tolist(),
+            "graph": {"heat": heat},
+            "y": size + heat,
+        }
+        lines.append(json.dumps(graph) + "\n")
+    path.write_text("".join(lines))
+    return path
+
+
+def write_molecules(path):
+    """Chains on thirteen ring systems, with the number of their oxygen atoms."""
+    rings = [f"C1{'C' * size}{last}1" for size in range(1, 7) for last in "CN"] + ["c1ccccc1"]
+    chains = "C CC CCC CCCC CC(C)C OC OCC CC(O)C CCC(O)CC OCC(O) OCCC(O) OCC(O)C(O)".split()
+    rows = (f"{chain}{ring},{chain.count('O')}\n" for ring in rings for chain in chains)
+    path.write_text("smiles,oxygens\n" + "".join(rows))
+    return path

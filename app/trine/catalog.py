@@ -6,10 +6,11 @@ from collections.abc import Callable
 from ctypes import CDLL
 from pathlib import Path
 
-from trine.errors import InvalidInput, TrineError
-from trine.graphs.classifiers import GraphClassifier, NodeClassifier
+from trine.errors import InvalidInput, TrineError, UnknownModel, listing
+from trine.graphs.nodes import NodeModel
+from trine.graphs.whole_graphs import WholeGraphModel
 from trine.images.sampler import Sampler
-from trine.runtime.bundle import BUNDLED, Bundle, Task, bundle_folders
+from trine.runtime.bundle import BUNDLED, MANIFEST, Bundle, Task, bundle_folders
 from trine.runtime.model import Model
 from trine.runtime.registry import Registry
 from trine.runtime.sessions import Runtime
@@ -24,8 +25,10 @@ FIRST_PULL_TARGETS = ("de", "fr", "ro")
 
 MODELS: dict[Task, Callable[[Bundle, Runtime], Model]] = {
     "translation": lambda bundle, runtime: Translator(bundle).start(runtime),
-    "node-classification": NodeClassifier,
-    "graph-classification": GraphClassifier,
+    "node-classification": NodeModel,
+    "node-regression": NodeModel,
+    "graph-classification": WholeGraphModel,
+    "graph-regression": WholeGraphModel,
     "image-generation": Sampler,
 }
 
@@ -34,6 +37,16 @@ def available(models: Path) -> list[Path]:
     """The bundled models and the user's. A user's bundle replaces a bundled one of its name."""
     folders = {folder.name: folder for folder in bundle_folders(BUNDLED) + bundle_folders(models)}
     return [folders[name] for name in sorted(folders)]
+
+
+def find_bundle(name: str, models: Path) -> Bundle:
+    """By its folder's path, or by the name that it is served under."""
+    if (Path(name) / MANIFEST).is_file():
+        return Bundle.read(Path(name).resolve())
+    folders = {folder.name: folder for folder in available(models)}
+    if name not in folders:
+        raise UnknownModel(f"{name!r} is neither a bundle's folder nor one of: {listing(folders)}")
+    return Bundle.read(folders[name])
 
 
 def load_model(folder: Path, runtime: Runtime) -> Model:

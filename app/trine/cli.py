@@ -5,13 +5,16 @@ import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
 from trine.errors import InvalidInput, TrineError, explain, validated
 from trine.settings import DeviceChoice, PrecisionChoice, Settings
+
+if TYPE_CHECKING:
+    from trine.graphs.files.command import Predicted
 
 app = typer.Typer(
     help="Train, export and serve neural models for text, graphs and images.",
@@ -110,6 +113,56 @@ def translate(
     sys.setswitchinterval(SWITCH_SECONDS)
     report = command.translate_file(router, runtime, file, out, options, overwrite=overwrite)
     typer.echo(command.summary(report, out, everything=review_all))
+
+
+ModelName = Annotated[str, typer.Argument(help="A graph model's name, or its folder.")]
+GraphData = Annotated[Path, typer.Argument(exists=True, help="Nodes or graphs, as for training.")]
+Edges = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The nodes' edges. Default: the stored ones."),
+]
+
+
+def _predicted(model: str, data: Path, edges: Path | None, settings: Settings) -> "Predicted":
+    from trine.catalog import find_bundle
+    from trine.graphs.files import command
+    from trine.runtime.sessions import Runtime
+
+    bundle = find_bundle(model, settings.models)
+    return command.predict(bundle, Runtime.choose(settings.device, settings.threads), data, edges)
+
+
+@app.command()
+def predict(
+    model: ModelName,
+    data: GraphData,
+    out: Annotated[Path, typer.Option(dir_okay=False, help="A .csv, .tsv or .parquet file.")],
+    edges: Edges = None,
+    models: Models = None,
+    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+) -> None:
+    """Write a table of predictions, with a row for each node, graph or molecule of a file."""
+    from trine.graphs.files.command import check_destination, write_table
+
+    check_destination(out, data, edges)
+    table = _predicted(model, data, edges, settings_with(models=models, device=device)).table()
+    write_table(table, out)
+    typer.echo(f"Wrote {len(table):,} rows to {out}")
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    data: GraphData,
+    edges: Edges = None,
+    target: Annotated[str | None, typer.Option(help="Default: the one it was trained on.")] = None,
+    models: Models = None,
+    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+) -> None:
+    """Score a model on a file's labelled rows, or on those that its `split` column marks `test`."""
+    predicted = _predicted(model, data, edges, settings_with(models=models, device=device))
+    for name, value in predicted.scores(target).items():
+        typer.echo(f"{name}: {round(value, 4)}")
 
 
 @app.command()

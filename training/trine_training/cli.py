@@ -3,17 +3,19 @@
 import inspect
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import JsonValue
 
 from trine.runtime.bundle import Provenance
 from trine.settings import DeviceChoice
+from trine_training.graphs.command import Choices, train_graphs, train_nodes
 from trine_training.graphs.layers import LayerName
-from trine_training.graphs.recipes import GraphsConfig, NodesConfig, train_graphs, train_nodes
+from trine_training.graphs.passing import Aggregation
+from trine_training.graphs.problem import Reading
 from trine_training.images.gan_recipe import GanConfig, train_gan
 from trine_training.images.pixelcnn_recipe import PixelCnnConfig, train_pixelcnn
 from trine_training.options import OptimizerName, Run
@@ -39,7 +41,8 @@ def size(text: str) -> Any:
 class SharedOptions:
     out: Annotated[Path, shared("The bundle's folder. Its name is the model's name.")]
     minutes: Annotated[
-        float | None, shared("A wall-clock budget for the whole command: 10 if unset.", min=0.01)
+        float | None,
+        shared("A wall-clock budget for the whole command: 10, or 5 for graphs.", min=0.01),
     ] = None
     steps: Annotated[int | None, shared("An exact, repeatable number of steps.", min=1)] = None
     seed: Annotated[int, shared("Seeds the split, weights and batches.", min=0, max=2**32)] = 0
@@ -50,16 +53,79 @@ class SharedOptions:
     credit: Annotated[str | None, shared("The data's source and licence, to record.")] = None
 
 
+def names(listed: str | None) -> list[str] | None:
+    return [name.strip() for name in listed.split(",")] if listed else None
+
+
+def columns(text: str, *flags: str) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="Columns")
+
+
+def network(text: str, *flags: str) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="Network")
+
+
+@dataclass(kw_only=True)
+class GraphOptions:
+    task: Annotated[
+        Literal["auto", "classes", "number"],
+        columns("What the target is. `auto` reads its values."),
+    ] = "auto"
+    drop: Annotated[str | None, columns("Columns not to learn from, separated by commas.")] = None
+    categorical: Annotated[str | None, columns("Columns whose numbers are codes.")] = None
+    directed: Annotated[bool, columns("Edges run from source to target.", "--directed")] = False
+    layer: Annotated[
+        Literal["auto", LayerName], network("`auto` searches, and may join several.")
+    ] = "auto"
+    width: Annotated[int | None, size("Features of each node.")] = None
+    layers: Annotated[int | None, size("How many layers, or recurrent steps.")] = None
+    aggregation: Annotated[Aggregation | None, network("Of messages, and of a graph's nodes.")] = (
+        None
+    )
+    recurrent: Annotated[bool, network("All layers share their weights.", "--recurrent")] = False
+
+    def reading(self, target: str | None) -> Reading:
+        return Reading(
+            target=target,
+            numeric=None if self.task == "auto" else self.task == "number",
+            drop=names(self.drop) or (),
+            categorical=names(self.categorical) or (),
+            directed=self.directed,
+        )
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(
+            layer=self.layer,
+            width=self.width,
+            depth=self.layers,
+            aggregation=self.aggregation,
+            recurrent=self.recurrent,
+        )
+
+
 def command(own: Callable[..., None]) -> Callable[..., None]:
-    """Register `own(run, ...)` as a command with its own options and the shared ones."""
-    _, *parameters = inspect.signature(own).parameters.values()
-    parameters += inspect.signature(SharedOptions).parameters.values()
+    """Register `own(run, ...)` as a command with its own options and the shared ones.
+
+    A parameter that is a dataclass stands for its fields.
+    """
+    _, *declared = inspect.signature(own).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in declared if is_dataclass(each.annotation)
+    }
+    parameters = [each for each in declared if each.name not in groups]
+    for group in (*groups.values(), SharedOptions):
+        parameters += inspect.signature(group).parameters.values()
 
     def invoke(context: typer.Context, **values: Any) -> None:
+        def taken(group: Any) -> dict[str, Any]:
+            return {each.name: values.pop(each.name) for each in fields(group)}
+
         provenance = recorded(own.__name__, parameters, values)
-        common = {each.name: values.pop(each.name) for each in fields(SharedOptions)}
+        common = taken(SharedOptions)
         provenance.credit = common.pop("credit")
-        own(Run(**common, **(context.obj or {}), provenance=provenance), **values)
+        grouped = {name: group(**taken(group)) for name, group in groups.items()}
+        own(Run(**common, **(context.obj or {}), provenance=provenance), **values, **grouped)
 
     context = inspect.signature(invoke).parameters["context"]
     invoke.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
@@ -86,13 +152,8 @@ def recorded(name: str, parameters: list[inspect.Parameter], values: dict[str, A
     return Provenance(command=shlex.join(words), data=data, options=options)
 
 
-def names(labels: str | None) -> list[str] | None:
-    return [name.strip() for name in labels.split(",")] if labels else None
-
-
 IdxFolder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="IDX files' folder.")]
 Labels = Annotated[str | None, typer.Option(help="Class names in order, separated by commas.")]
-Layer = Annotated[LayerName, typer.Option(help="The kind of layer.", rich_help_panel="Network")]
 Width = Annotated[int, size("Features of each node or token.")]
 Depth = Annotated[int, size("How many layers.")]
 Channels = Annotated[int, size("Features of each pixel.")]
@@ -138,30 +199,33 @@ def translator(
 @command
 def nodes(
     run: Run,
-    nodes: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A row for each node.")],
-    edges: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A row for each edge.")],
-    target: Annotated[str, typer.Option(help="The column of the nodes table to predict.")],
-    layer: Layer = NodesConfig.layer,
-    width: Width = NodesConfig.width,
-    layers: Depth = NodesConfig.layers,
+    options: GraphOptions,
+    nodes: Annotated[
+        Path, typer.Option(exists=True, dir_okay=False, help="A table, GraphML or node-link JSON.")
+    ],
+    target: Annotated[str, typer.Option(help="The column of the nodes to predict.")],
+    edges: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A row for each edge.")
+    ] = None,
 ) -> None:
-    """A classifier of one graph's nodes, from two tables."""
-    config = NodesConfig(
-        nodes=nodes, edges=edges, target=target, layer=layer, width=width, layers=layers
-    )
-    train_nodes(config, run)
+    """A class or a number for each node of one graph."""
+    train_nodes(nodes, edges, options.reading(target), options.choices, run)
 
 
 @command
 def graphs(
     run: Run,
-    data: Annotated[Path, typer.Argument(exists=True, help="A TU data set's folder or zip.")],
-    layer: Layer = GraphsConfig.layer,
-    width: Width = GraphsConfig.width,
-    layers: Depth = GraphsConfig.layers,
+    options: GraphOptions,
+    data: Annotated[
+        Path, typer.Argument(exists=True, help="A SMILES table, JSON Lines, or a TU folder or zip.")
+    ],
+    target: Annotated[str | None, typer.Option(help="The column or field to predict.")] = None,
+    split: Annotated[
+        Literal["random", "scaffold"], typer.Option(help="`scaffold` tests on unseen ring systems.")
+    ] = "random",
 ) -> None:
-    """A classifier of whole graphs."""
-    train_graphs(GraphsConfig(data=data, layer=layer, width=width, layers=layers), run)
+    """A class or a number for each whole graph or molecule."""
+    train_graphs(data, options.reading(target), options.choices, run, scaffolds=split == "scaffold")
 
 
 @command

@@ -81,7 +81,8 @@ class _Trainer(Generic[Network]):
         console = Console(stderr=True)
         columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
         saved = -math.inf
-        with Progress(*columns, console=console) as bar:
+        quiet, hidden = self.run.quiet, self.run.quiet and not console.is_terminal
+        with Progress(*columns, console=console, transient=quiet, disable=hidden) as bar:
             task = bar.add_task("training", total=1.0)
             while progress.fraction < 1:
                 loss = self.step()
@@ -90,7 +91,9 @@ class _Trainer(Generic[Network]):
                     status = self.validate(loss)
                     bar.update(task, description=status)
                     tenth = int(progress.fraction * 10) > int(before * 10)
-                    if tenth and not console.is_terminal:  # a log file shows no moving bar
+                    if (
+                        tenth and not console.is_terminal and not quiet
+                    ):  # a log file shows no moving bar
                         console.print(f"{progress.fraction:4.0%} {status}", soft_wrap=True)
                 if progress.fraction == 1 or time.monotonic() - saved > CHECKPOINT_SECONDS:
                     self.state.save(self.run.checkpoint)
@@ -100,7 +103,11 @@ class _Trainer(Generic[Network]):
 
     def step(self) -> torch.Tensor:
         step = self.state.progress.step
-        torch.manual_seed(self.run.seed * 1_000_003 + step)  # a resumed run draws the same
+        # A resumed run draws the same. `torch.manual_seed` takes as long as a small network's step.
+        seed = self.run.seed * 1_000_003 + step
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
         rate = self.peak_rate * rate_factor(self.fraction(step + 0.5), self.tuning.warm_up)
         if not self.state.network.training:
             self.state.network.train()

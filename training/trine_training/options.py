@@ -29,6 +29,7 @@ class Run:
     optimizer: OptimizerName = "adamw"
     learning_rate: float | None = None
     provenance: Provenance = field(default_factory=lambda: Provenance(command="Python API"))
+    quiet: bool = False  # one of many short runs, which a log need not follow
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:

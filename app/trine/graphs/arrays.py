@@ -12,7 +12,10 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 def matrix(rows: Any, kind: Literal["d", "i"]) -> Array:
-    """Equally long rows of finite numbers ("d") or of integers ("i"). Raises ValueError."""
+    """Equally long rows of finite numbers ("d") or of integers ("i"). Raises ValueError.
+
+    Rows of "d" may hold text and null too. The array then has objects.
+    """
     if isinstance(rows, np.ndarray):
         rows = rows.tolist()
     if isinstance(rows, simdjson.Array):
@@ -22,15 +25,27 @@ def matrix(rows: Any, kind: Literal["d", "i"]) -> Array:
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
         raise ValueError("should be a list of lists of numbers")
     types, largest = ((int, float, bool), LARGEST) if kind == "d" else ((int,), 2**62)
+    dtype: type = np.float64 if kind == "d" else np.int64
     for index, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise ValueError(f"row {index} has {len(row)} values, and row 0 has {len(rows[0])}")
         for column, value in enumerate(row):
-            if type(value) not in types or not abs(value) <= largest:
+            if kind == "d" and (value is None or type(value) is str):
+                dtype = object
+            elif type(value) not in types or not abs(value) <= largest:
                 wanted = "a finite number" if kind == "d" else "a node's index"
                 raise ValueError(f"row {index}, column {column} should be {wanted}: {value!r:.40}")
-    array = np.array(rows, np.float32 if kind == "d" else np.int64)
-    return array.reshape(len(rows), len(rows[0]) if rows else 0)
+            elif type(value) is bool:
+                dtype = object  # `true` may be a level
+    return np.array(rows, dtype).reshape(len(rows), len(rows[0]) if rows else 0)
+
+
+def edge_matrix(rows: Any) -> Array:
+    """PyG's `edge_attr` may be a flat list, with one value for each edge."""
+    lists = list, simdjson.Array
+    if isinstance(rows, lists) and len(rows) and not isinstance(rows[0], lists):
+        rows = [[value] for value in rows]
+    return matrix(rows, "d")
 
 
 def _from_buffer(rows: Any, kind: Literal["d", "i"]) -> Array:
@@ -39,8 +54,6 @@ def _from_buffer(rows: Any, kind: Literal["d", "i"]) -> Array:
     if width < 0:
         raise ValueError("not a matrix")
     flat = np.frombuffer(rows.as_buffer(of_type=kind), np.float64 if kind == "d" else np.int64)
-    if kind == "d":
-        if flat.size and max(flat.max(), -flat.min()) > LARGEST:
-            raise ValueError("outside float32")
-        flat = flat.astype(np.float32)
+    if kind == "d" and flat.size and max(flat.max(), -flat.min()) > LARGEST:
+        raise ValueError("outside float32")
     return flat.reshape(len(rows), width)

@@ -1,34 +1,61 @@
 """Runs an exported graph network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trine.graphs.spec import NETWORK
+from trine.graphs.inputs import Inputs
+from trine.graphs.spec import NETWORK, GraphSpec
 from trine.graphs.structure import Graph, Groups, merged
 from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime, device_of
 
+BATCH_SIZE = 50_000  # in the units of `Graph.size`
+
 
 class GraphNetwork:
-    def __init__(self, folder: Path, runtime: Runtime) -> None:
+    def __init__(self, folder: Path, spec: GraphSpec, runtime: Runtime, *, pooled: bool) -> None:
         self._session = runtime.open(folder / NETWORK)
+        self._spec, self._pooled = spec, pooled
+        self._names = {each.name for each in self._session.get_inputs()}
         self.device = device_of(self._session)
-        self._inputs = {each.name for each in self._session.get_inputs()}
 
     def __call__(self, graphs: Sequence[Graph]) -> list[Array]:
-        """One run for all graphs. Each gets probabilities [nodes, classes], or [1, classes]."""
-        whole, sizes = merged(graphs), [len(graph.x) for graph in graphs]
-        groups = {"neighbours": Groups.neighbourhoods(whole)}
-        if pooled := "members.tables" in self._inputs:
-            groups["members"] = Groups.consecutive(sizes)
-        feed: dict[str, Any] = {"x": whole.x}
-        for name, each in groups.items():
-            feed[f"{name}.tables"], feed[f"{name}.places"] = each.tables()
-            feed[f"{name}.sizes"] = each.sizes.astype(np.float32)[:, None]
-        probabilities = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
-        if pooled:
-            return list(probabilities[:, None])
-        return np.split(probabilities, np.cumsum(sizes[:-1], dtype=np.int64))
+        """One run for all. Each gets probabilities or values, [nodes or 1, classes or 1]."""
+        sizes = [len(graph.x) for graph in graphs]
+        coloured = "colours" in self._names
+        outputs = self.run(Inputs.of(self._spec, merged(graphs), sizes, coloured=coloured))
+        if self._pooled:
+            return list(outputs[:, None])
+        return np.split(outputs, np.cumsum(sizes[:-1], dtype=np.int64))
+
+    def in_batches(self, graphs: Iterable[Graph]) -> Array:
+        """The rows of any number of graphs, in bounded memory."""
+        outputs, batch, size = list[Array](), list[Graph](), 0
+        for graph in graphs:
+            if batch and size + graph.size > BATCH_SIZE:
+                outputs += self(batch)
+                batch, size = [], 0
+            batch.append(graph)
+            size += graph.size
+        return np.concatenate(outputs + self(batch))
+
+    def run(self, inputs: Inputs) -> Array:
+        feed = {"x": inputs.x, "graph_x": inputs.graph_x, "colours": inputs.colours}
+        feed["graph_of"] = inputs.members.owners if "graph_of" in self._names else None
+        feed |= self._feed("neighbours", inputs.neighbours, inputs.totals)
+        feed |= self._feed("members", inputs.members, inputs.members.totals)
+        outputs: Array = self._session.run(None, {name: feed[name] for name in self._names})[0]
+        return outputs
+
+    def _feed(self, name: str, groups: Groups, totals: Array) -> dict[str, Any]:
+        feed: dict[str, Any] = {"sizes": totals[:, :1], "degrees": totals[:, 1:]}
+        if f"{name}.places" in self._names:
+            feed["entries"], feed["owners"], feed["places"] = groups.tables()
+            if f"{name}.tables" in self._names:
+                feed["tables"] = [groups.members[table] for table in feed["entries"]]
+            feed["edge_x"] = groups.edge_x
+            feed["weights"] = None if groups.weights is None else groups.weights[:, None]
+        return {f"{name}.{key}": value for key, value in feed.items()}

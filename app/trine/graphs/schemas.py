@@ -1,7 +1,7 @@
 """The bodies of the graph routes."""
 
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NotRequired, Self
 
 from pydantic import (
     BaseModel,
@@ -13,13 +13,14 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from trine.graphs.arrays import matrix
+from trine.graphs.arrays import edge_matrix, matrix
 from trine.runtime.model import ModelReply, ModelRequest
 from trine.runtime.onnx_graph import Array
 
 MOST_GRAPHS = 100_000
 MOST_NODES = 2_000_000
-MATRIX_FIELDS = frozenset({"x", "edge_index"})
+MATRIX_FIELDS = frozenset({"x", "edge_index", "edge_attr"})
+BOOKKEEPING = frozenset({"graph", "directed", "multigraph", "num_nodes"})  # of NetworkX and PyG
 
 
 def _node_id(value: Any) -> int | str:
@@ -29,11 +30,11 @@ def _node_id(value: Any) -> int | str:
 
 
 AS_LISTS = PlainSerializer(lambda array: array.tolist())
+Rows = list[list[float | str | None]]
 Values = Annotated[
-    Array,
-    PlainValidator(partial(matrix, kind="d"), json_schema_input_type=list[list[float]]),
-    AS_LISTS,
+    Array, PlainValidator(partial(matrix, kind="d"), json_schema_input_type=Rows), AS_LISTS
 ]
+EdgeValues = Annotated[Array, PlainValidator(edge_matrix, json_schema_input_type=Rows), AS_LISTS]
 Indices = Annotated[
     Array,
     PlainValidator(partial(matrix, kind="i"), json_schema_input_type=list[list[int]]),
@@ -43,35 +44,94 @@ NodeId = Annotated[int | str, PlainValidator(_node_id, json_schema_input_type=in
 Objects = Annotated[list[dict[str, Any]], Field(fail_fast=True)]
 
 
-class GraphBody(BaseModel):
-    """Either `x` and `edge_index`, as PyG has them, or node-link JSON from NetworkX or d3.
+class Linked(BaseModel):
+    links: Objects | None = Field(
+        default=None, description="Each has a `source`, a `target` and named attributes."
+    )
+    edges: Objects | None = Field(default=None, description="NetworkX's name for `links`.")
 
-    Edges are undirected. Repeated edges count once, and self-loops are ignored.
+    @property
+    def links_name(self) -> str:
+        return "edges" if self.links is None else "links"
+
+    @property
+    def link_list(self) -> list[dict[str, Any]]:
+        return self.links or self.edges or []
+
+    @property
+    def edge_count(self) -> int:
+        return len(self.link_list)
+
+
+class GraphBody(Linked):
+    """`x` and `edge_index` as PyG has them, node-link JSON from NetworkX or d3, or `smiles`.
+
+    Edges are undirected unless the model was trained with `--directed`. Edges with the same ends
+    and values count once, and self-loops are ignored.
     """
+
+    model_config = ConfigDict(extra="allow")  # they may be the graph's own values
 
     x: Values | None = Field(default=None, description="A row of raw values for each node.")
     edge_index: Indices | None = Field(default=None, description="[[sources], [targets]]")
+    edge_attr: EdgeValues | None = Field(default=None, description="A row for each edge.")
     nodes: Objects | None = Field(
         default=None, description="Each has an `id`, and named attributes or a list `x`."
     )
-    links: Objects | None = Field(default=None, description="Each has a `source` and a `target`.")
-    edges: Objects | None = Field(default=None, description="NetworkX's name for `links`.")
+    smiles: str | None = None
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        given = {name for name, value in self if value is not None}
+        names = ("x", "edge_index", "nodes", "links", "edges")
+        given = {name for name in names if getattr(self, name) is not None}
+        if self.smiles is not None and not given:
+            return self
         if given not in ({"x", "edge_index"}, {"nodes", "links"}, {"nodes", "edges"}):
             raise ValueError(
                 "a graph needs `x` with `edge_index`, or `nodes` with `links` or `edges` "
-                "(an empty list, if it has no edges)"
+                "(an empty list, if it has no edges), or `smiles`"
             )
         if not 0 < self.node_count <= MOST_NODES:
             raise ValueError(f"has {self.node_count:,} nodes; give from 1 to {MOST_NODES:,}")
         return self
 
     @property
+    def is_molecule(self) -> bool:
+        return self.x is None and self.nodes is None
+
+    @property
     def node_count(self) -> int:
-        return len(self.nodes or ()) if self.x is None else len(self.x)
+        """For a molecule, an upper bound."""
+        return len(self.nodes or self.smiles or ()) if self.x is None else len(self.x)
+
+    @property
+    def edge_count(self) -> int:
+        return super().edge_count if self.edge_index is None else self.edge_index.size // 2
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The graph's own values: its other fields, and those in NetworkX's `graph`."""
+        others = self.model_extra or {}
+        own = {name: others[name] for name in others if name not in BOOKKEEPING}
+        return own | nested if isinstance(nested := others.get("graph"), dict) else own
+
+
+class Addition(Linked):
+    """Nodes and links to add to the stored graph, for this request only."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    nodes: Objects = Field(default=[], description="Each has a new `id`, and its attributes.")
+
+    @model_validator(mode="after")
+    def _has_one_list(self) -> Self:
+        if self.links is not None and self.edges is not None:
+            raise ValueError("give `links` or `edges`, not both")
+        return self
+
+    @property
+    def node_count(self) -> int:
+        return len(self.nodes)
 
 
 NITROMETHANE: dict[str, Any] = {
@@ -88,29 +148,66 @@ class ClassifyRequest(ModelRequest):
     graphs: list[GraphBody] = Field(max_length=MOST_GRAPHS, fail_fast=True)
 
 
-class NodesRequest(ModelRequest):
+class OnGraph(ModelRequest):
+    graph: GraphBody | None = Field(default=None, description="Left out, the stored graph.")
+    add: Addition | None = None
+
+    @model_validator(mode="after")
+    def _has_one_graph(self) -> Self:
+        if self.graph is not None and self.add is not None:
+            raise ValueError("`add` adds to the stored graph; leave out `graph` or `add`")
+        return self
+
+
+class NodesRequest(OnGraph):
     model_config = ConfigDict(json_schema_extra={"examples": [{"model": "cora", "nodes": [0, 1]}]})
 
-    graph: GraphBody | None = Field(default=None, description="Left out, the stored graph.")
     nodes: list[NodeId] | None = Field(
-        default=None, max_length=MOST_NODES, fail_fast=True, description="Left out, every node."
+        default=None,
+        max_length=MOST_NODES,
+        fail_fast=True,
+        description="Left out, every node, or with `add` the new ones.",
     )
 
 
-class GraphPrediction(TypedDict):
-    label: str
-    probabilities: dict[str, float]
+class ExplainRequest(OnGraph):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"model": "cora", "node": 0}]})
+
+    node: NodeId | None = Field(default=None, description="Left out, the whole `graph`.")
+    top: int = Field(default=10, ge=1, le=256, description="The most influences to name.")
 
 
-class NodePrediction(TypedDict):
+class Prediction(TypedDict):
+    """`label` and `probabilities`, or `value` for a numeric target."""
+
+    label: NotRequired[str]
+    probabilities: NotRequired[dict[str, float]]
+    value: NotRequired[float]
+
+
+class Identified(TypedDict):
     id: int | str
-    label: str
-    probabilities: dict[str, float]
+
+
+class NodePrediction(Identified, Prediction):
+    pass
+
+
+class Influence(Identified):
+    """`effect` is how much lower the label's probability, or the value, is without it."""
+
+    effect: float
+    element: NotRequired[str]
 
 
 class ClassifyReply(ModelReply):
-    predictions: list[GraphPrediction]
+    predictions: list[Prediction]
 
 
 class NodesReply(ModelReply):
     predictions: list[NodePrediction]
+
+
+class ExplainReply(ModelReply):
+    prediction: Prediction
+    influences: list[Influence] = Field(description="Neighbours or nodes, strongest first.")

@@ -14,11 +14,18 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from trine.errors import InvalidBundle, explain, listing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 BUNDLED = Path(str(files("trine_models")))
 
-Task = Literal["translation", "node-classification", "graph-classification", "image-generation"]
+Task = Literal[
+    "translation",
+    "node-classification",
+    "node-regression",
+    "graph-classification",
+    "graph-regression",
+    "image-generation",
+]
 Spec = TypeVar("Spec", bound=BaseModel)
 
 

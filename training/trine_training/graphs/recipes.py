@@ -1,192 +1,162 @@
-"""`trine train nodes` and `trine train graphs`."""
+"""The three ways to feed a graph network: the whole graph, sampled vicinities, or many graphs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trine.graphs.features import Features, is_sparse
-from trine.graphs.network import GraphNetwork
-from trine.graphs.spec import STORED_GRAPH, GraphSpec
-from trine.graphs.stored import save_graph
-from trine.graphs.structure import Graph, Groups, merged
-from trine.runtime.bundle import Bundle
+from trine.graphs.inputs import Inputs
 from trine.runtime.onnx_graph import Array
-from trine.runtime.sessions import Runtime
-from trine_training.export import Comparison, export
-from trine_training.graphs.data import Labelled
-from trine_training.graphs.groups import SparseSum
-from trine_training.graphs.layers import LayerName
-from trine_training.graphs.networks import NodeNetwork, PooledNetwork, save_network
-from trine_training.graphs.node_tables import read_node_tables
-from trine_training.graphs.tu import read_tu
-from trine_training.loop import fit
+from trine_training.graphs.batches import graphs_of, sampled
+from trine_training.graphs.judging import validation_loss
+from trine_training.graphs.networks import Design, Network, build
+from trine_training.graphs.problem import Problem
+from trine_training.graphs.sparse import batch_of
 from trine_training.options import Run
-from trine_training.recipe import Recipe, Tuning, batch_indices, fingerprint
+from trine_training.recipe import Recipe, Tuning, batch_indices
 
-CPU = torch.device("cpu")
-GRAPHS_IN_A_BATCH = 64
-
-
-@dataclass(frozen=True, kw_only=True)
-class NodesConfig:
-    nodes: Path
-    edges: Path
-    target: str
-    layer: LayerName = "gcn"
-    width: int = 64
-    layers: int = 2
+WHOLE_ENTRIES = 400_000  # a larger graph learns faster from samples
+SAMPLED_NODES = 40_000  # about so many in one step
+SEEDS = 384
+FEWEST_STEPS = 300
 
 
-@dataclass(frozen=True, kw_only=True)
-class GraphsConfig:
-    data: Path
-    layer: LayerName = "gin"
-    width: int = 64
-    layers: int = 3
+def is_large(problem: Problem) -> bool:
+    return not problem.pooled and len(problem.inputs.neighbours.members) > WHOLE_ENTRIES
 
 
-def logits_of(
-    network: NodeNetwork | PooledNetwork, graphs: Sequence[Graph], device: torch.device
-) -> Tensor:
-    whole = merged(graphs)
-    groups = [Groups.neighbourhoods(whole)]
-    if isinstance(network, PooledNetwork):
-        groups.append(Groups.consecutive([len(graph.x) for graph in graphs]))
-    sums = (SparseSum(each, device) for each in groups)
-    logits: Tensor = network(torch.from_numpy(whole.x).to(device), *sums)
-    return logits
+def recipe_for(problem: Problem, design: Design, run: Run) -> "GraphRecipe":
+    kind = ManyGraphs if problem.pooled else Vicinities if is_large(problem) else WholeGraph
+    return kind(problem, design, run)
 
 
-def _fingerprint(data: Labelled) -> str:
-    whole = merged(data.graphs)
-    return fingerprint(whole.x, whole.edges, data.classes, data.split.train)
-
-
-class NodesRecipe(Recipe[NodeNetwork]):
-    """Every step sees the whole graph, and the labels of the training nodes alone."""
-
-    metric = "validation loss"
-    tuning = Tuning(learning_rate=0.02, most_steps=400, validations=100, export_seconds=8)
-    penalty = 5e-4  # an L2 term; with so few labels it does more than decoupled decay
-
-    def __init__(self, network: NodeNetwork, graph: Graph, data: Labelled, run: Run) -> None:
-        device = run.torch_device
-        self.network, self.split = network.to(device), data.split
-        self.x = torch.from_numpy(graph.x).to(device)
-        self.neighbours = SparseSum(Groups.neighbourhoods(graph), device)
-        self.classes = torch.from_numpy(data.classes).to(device)
-        self.fingerprint = _fingerprint(data)
-        # Dropping a few of many sparse features regularises; dropping one of five columns harms.
-        sparse = is_sparse(graph.x)
-        self.present = self.x.nonzero(as_tuple=True) if sparse else None
-        self.dropped = self.x.clone() if sparse else self.x
-
-    def loss(self, step: int) -> Tensor:
-        if self.present is not None:  # zeros stay zeros, so only the rest need random numbers
-            self.dropped[self.present] = F.dropout(self.x[self.present], 0.5)
-        logits, rows = self.network(self.dropped, self.neighbours), self.split.train
-        weights = (each.square().sum() for each in self.network.parameters() if each.ndim > 1)
-        return F.cross_entropy(logits[rows], self.classes[rows]) + self.penalty / 2 * sum(weights)
-
-    def validate(self, network: NodeNetwork) -> float:
-        rows = self.split.validation
-        return F.cross_entropy(network(self.x, self.neighbours)[rows], self.classes[rows]).item()
-
-
-class GraphsRecipe(Recipe[PooledNetwork]):
+class GraphRecipe(Recipe[Network]):
     metric = "validation loss"
 
-    def __init__(
-        self, network: PooledNetwork, graphs: list[Graph], data: Labelled, run: Run
-    ) -> None:
-        self.device, self.seed = run.torch_device, run.seed
-        self.network, self.graphs, self.data = network.to(self.device), graphs, data
-        self.fingerprint = _fingerprint(data)
+    def __init__(self, problem: Problem, design: Design, run: Run) -> None:
+        self.problem, self.design, self.seed = problem, design, run.seed
+        self.device = run.torch_device
+        torch.manual_seed(run.seed)
+        self.network = build(design, problem.spec, pooled=problem.pooled).to(self.device)
+        self.fingerprint = f"{problem.fingerprint} {design}"
+        self.batch_size = self.examples_in_a_step()
+        steps = design.epochs * len(problem.split.train) // self.batch_size
         self.tuning = Tuning(
-            learning_rate=3e-3,
-            most_steps=max(500, 60 * len(data.split.train) // GRAPHS_IN_A_BATCH),
-            weight_decay=0.05,
-            validations=50,
-            export_seconds=8,
+            learning_rate=design.learning_rate,
+            most_steps=max(steps, min(design.epochs * 10, FEWEST_STEPS)),
+            weight_decay=design.weight_decay,
+            validations=40 if isinstance(self, WholeGraph) else 12,
+            export_seconds=0,  # the search holds them back
         )
+        self._weights = [each for each in self.network.parameters() if each.ndim > 1]
+
+    @abstractmethod
+    def examples_in_a_step(self) -> int: ...
+
+    @abstractmethod
+    def forward(self, network: Network, rows: Array, seed: int) -> Tensor:
+        """The outputs for these examples."""
+
+    def outputs(self, network: Network, rows: Array) -> Array:
+        parts = np.array_split(rows, math.ceil(len(rows) / (4 * self.batch_size)))
+        with torch.no_grad():
+            return torch.cat([self.forward(network, part, 0) for part in parts]).cpu().numpy()
+
+    def validate(self, network: Network) -> float:
+        outputs = self.outputs(network, self.problem.split.validation)
+        return validation_loss(self.problem, outputs) if np.isfinite(outputs).all() else math.nan
+
+    def rows_at(self, step: int) -> Array:
+        train = self.problem.split.train
+        return train[batch_indices(len(train), self.batch_size, self.seed, step)]
 
     def loss(self, step: int) -> Tensor:
-        train = self.data.split.train
-        chosen = train[batch_indices(len(train), GRAPHS_IN_A_BATCH, self.seed, step)]
-        return self._loss_on(self.network, chosen)
+        rows = self.rows_at(step)
+        return self.error(self.forward(self.network, rows, step + 1), rows) + self.penalty()
 
-    def validate(self, network: PooledNetwork) -> float:
-        return self._loss_on(network, self.data.split.validation).item()
+    def error(self, outputs: Tensor, rows: Array) -> Tensor:
+        targets = torch.from_numpy(self.problem.targets[rows]).to(self.device)
+        if not self.problem.numeric:
+            return F.cross_entropy(outputs, targets.long())
+        mean, scale = self.problem.moments
+        return F.mse_loss(outputs[:, 0], (targets - mean) / scale)
 
-    def _loss_on(self, network: PooledNetwork, chosen: Array) -> Tensor:
-        logits = logits_of(network, [self.graphs[index] for index in chosen], self.device)
-        return F.cross_entropy(logits, torch.from_numpy(self.data.classes[chosen]).to(self.device))
+    def penalty(self) -> Tensor | float:
+        if not self.design.penalty:
+            return 0.0
+        return self.design.penalty / 2 * sum(each.square().sum() for each in self._weights)
 
-
-def train_nodes(config: NodesConfig, run: Run) -> Bundle:
-    data, ids = read_node_tables(config.nodes, config.edges, config.target, run.seed)
-    (raw,) = data.graphs
-    features = Features.fit(data.columns, raw.x)  # unlabelled nodes' values are known too
-    graph = Graph(features.scaled(raw.x), raw.edges)
-    widths = [features.width, *[config.width] * (config.layers - 1), len(data.labels)]
-    torch.manual_seed(run.seed)
-    trained = fit(NodesRecipe(NodeNetwork(config.layer, widths), graph, data, run), run)
-
-    def write(folder: Path) -> None:
-        save_network(folder, trained.network, features.width)
-        save_graph(folder / STORED_GRAPH, raw, ids)
-
-    return export(
-        run,
-        task="node-classification",
-        spec=GraphSpec(layer=config.layer, labels=data.labels, features=features),
-        steps=trained.steps,
-        write=write,
-        compare=lambda folder, runtime: compare(folder, runtime, trained.network, [graph]),
-        score=lambda bundle, runtime: score(bundle, runtime, [graph], data),
-    )
+    def hiding_targets(self, x: Array, rows: Array) -> Array:
+        """A node whose target is to be learnt must not be told it."""
+        if known := self.problem.spec.known_targets:
+            x = x.copy()
+            x[rows, -known.width :] = known.scaled(np.full((1, 1), np.nan, np.float32))
+        return x
 
 
-def train_graphs(config: GraphsConfig, run: Run) -> Bundle:
-    data = read_tu(config.data, run.seed)
-    seen = merged([data.graphs[index] for index in data.split.train])
-    features = Features.fit(data.columns, seen.x, data.categories)
-    graphs = [Graph(features.scaled(graph.x), graph.edges) for graph in data.graphs]
-    widths = [features.width, *[config.width] * config.layers, len(data.labels)]
-    torch.manual_seed(run.seed)
-    trained = fit(GraphsRecipe(PooledNetwork(config.layer, widths), graphs, data, run), run)
-    return export(
-        run,
-        task="graph-classification",
-        spec=GraphSpec(layer=config.layer, labels=data.labels, features=features),
-        steps=trained.steps,
-        write=lambda folder: save_network(folder, trained.network, features.width),
-        compare=lambda folder, runtime: compare(folder, runtime, trained.network, graphs[:32]),
-        score=lambda bundle, runtime: score(bundle, runtime, graphs, data),
-    )
+class WholeGraph(GraphRecipe):
+    """Every step sees the whole graph, and the targets of training nodes alone."""
+
+    def __init__(self, problem: Problem, design: Design, run: Run) -> None:
+        super().__init__(problem, design, run)
+        hides = problem.spec.known_targets is not None
+        self.graph = batch_of(problem.inputs, self.device, sparse_x=problem.sparse and not hides)
+        self.tuning = replace(self.tuning, most_steps=design.epochs)
+
+    def examples_in_a_step(self) -> int:
+        count = len(self.problem.split.train)
+        return max(1, count // 3) if self.problem.spec.known_targets else count
+
+    def forward(self, network: Network, rows: Array, seed: int) -> Tensor:
+        graph = self.graph
+        if self.problem.spec.known_targets:
+            x = self.hiding_targets(self.problem.inputs.x, rows)
+            graph = replace(graph, x=torch.from_numpy(x).to(self.device))
+        return torch.as_tensor(network(graph)[rows])
+
+    def outputs(self, network: Network, rows: Array) -> Array:
+        with torch.no_grad():
+            return self.forward(network, rows, 0).cpu().numpy()
+
+    def loss(self, step: int) -> Tensor:
+        """Two noisy passes are drawn to their sharpened mean, at every node (Feng et al. 2020)."""
+        if not self.design.consistency:
+            return super().loss(step)
+        rows, passes = self.problem.split.train, [self.network(self.graph) for _ in range(2)]
+        guesses = [each.softmax(1) for each in passes]
+        aim = F.normalize((guesses[0] + guesses[1]).detach() ** 2, p=1)
+        error = sum(self.error(each[rows], rows) for each in passes) / 2
+        discord = sum((each - aim).square().sum(1).mean() for each in guesses) / 2
+        # Before the labels have been learnt, all nodes would agree on one class.
+        weight = self.design.consistency * min(1.0, 4 * step / self.design.epochs)
+        return torch.as_tensor(error + weight * discord + self.penalty())
 
 
-def compare(
-    folder: Path, runtime: Runtime, network: NodeNetwork | PooledNetwork, graphs: list[Graph]
-) -> Comparison:
-    exported = np.concatenate(GraphNetwork(folder, runtime)(graphs))
-    return exported, logits_of(network, graphs, CPU).softmax(dim=1).numpy()
+class Vicinities(GraphRecipe):
+    """Every step sees a sample of the vicinity of some training nodes."""
+
+    def examples_in_a_step(self) -> int:
+        count = len(self.problem.split.train)
+        return min(SEEDS, max(1, count // 3) if self.problem.spec.known_targets else count)
+
+    def forward(self, network: Network, rows: Array, seed: int) -> Tensor:
+        hops = len(network.steps) if network.reach is None else network.reach
+        fanout = round((SAMPLED_NODES / SEEDS) ** (1 / max(hops, 2)))
+        generator = np.random.default_rng([self.seed, seed])
+        part = sampled(self.problem.inputs, rows, [max(fanout, 2)] * hops, generator)
+        part = replace(part, x=self.hiding_targets(part.x, np.arange(len(rows))))
+        return torch.as_tensor(network(batch_of(part, self.device))[: len(rows)])
 
 
-def score(
-    bundle: Bundle, runtime: Runtime, graphs: list[Graph], data: Labelled
-) -> dict[str, float]:
-    predicted = np.concatenate(GraphNetwork(bundle.folder, runtime)(graphs)).argmax(axis=1)
-    right, split = predicted == data.classes, data.split
-    commonest = np.bincount(data.classes[split.train]).argmax()
-    return {
-        "test_accuracy": right[split.test].mean(),
-        "test_accuracy_of_majority_class": (data.classes[split.test] == commonest).mean(),
-        "test_examples": len(split.test),
-        "validation_accuracy": right[split.validation].mean(),
-    }
+class ManyGraphs(GraphRecipe):
+    def examples_in_a_step(self) -> int:
+        count = len(self.problem.split.train)
+        return min(count, int(np.clip(count // 25, 32, 128)))
+
+    def forward(self, network: Network, rows: Array, seed: int) -> Tensor:
+        part: Inputs = graphs_of(self.problem.inputs, rows)
+        return torch.as_tensor(network(batch_of(part, self.device)))

@@ -13,7 +13,7 @@ from torch import Tensor
 from trine.errors import InvalidInput
 from trine.images.spec import ImageSpec
 from trine.runtime.onnx_graph import Array
-from trine_training.files import read_bytes
+from trine.unpacking import read_bytes
 from trine_training.recipe import batch_indices, fingerprint, shuffled
 
 LARGEST_SIDE = 64

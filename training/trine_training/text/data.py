@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceTrainer
 
 from trine.errors import InvalidInput
 from trine.text.pairs import read_columns
-from trine_training.files import read_text
+from trine.unpacking import read_text
 
 log = logging.getLogger(__name__)
 

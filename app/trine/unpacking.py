@@ -8,6 +8,12 @@ from pathlib import Path
 from trine.errors import InvalidInput
 
 
+def format_of(path: Path) -> str:
+    """The suffix in lower case, beneath any compression."""
+    packed = path.suffix.lower() in (".gz", ".xz")
+    return (path.with_suffix("") if packed else path).suffix.lower()
+
+
 def read_bytes(path: Path) -> bytes:
     contents = path.read_bytes()
     try:

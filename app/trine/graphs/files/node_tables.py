@@ -1,0 +1,101 @@
+"""A graph from a table of nodes and a table of edges."""
+
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from trine.errors import InvalidInput
+from trine.graphs.files.dataset import Dataset
+from trine.graphs.files.tables import UNNAMED, Table, read_table
+from trine.runtime.onnx_graph import Array
+
+log = logging.getLogger(__name__)
+
+ID_NAMES = ("id", "node_id", "node")
+END_NAMES = (("source", "src", "from"), ("target", "dst", "to"))
+
+
+def read_node_tables(
+    nodes: Path, edges: Path | None, target: str | None, others: pl.Series | None = None
+) -> Dataset:
+    """Edges may name `others` too, which are numbered after the table's nodes."""
+    table, edge_table = read_table(nodes), read_table(edges) if edges else None
+    if not len(table):
+        raise InvalidInput(f"{table.name} has no rows below its header")
+    label = table.find(target) if target else None
+    id_column = table.find(*ID_NAMES) or _named_by_edges(table.without(label), edge_table)
+    if id_column is None or id_column == label:
+        raise InvalidInput(f"{table.name} needs an `id` column beside {target!r}")
+    table = _without_totals(table, id_column, edge_table)
+    ids = checked_ids(table, id_column)
+    ends, edge_values = np.empty((2, 0), np.int64), Table.of("the edges", pl.DataFrame(), "line")
+    if edges and edge_table is not None:
+        known = ids if others is None else pl.concat([ids, others])
+        first = _end_columns(edge_table)
+        if not edge_table.find(*END_NAMES[0]) and all(each in known for each in first):
+            edge_table = read_table(edges, header=False)  # the "header" is an edge
+        columns = _end_columns(edge_table)
+        ends = np.stack([positions_in(known, edge_table, column) for column in columns])
+        edge_values = edge_table.without(*columns, UNNAMED)
+    return Dataset(
+        examples=table,
+        names=ids.to_frame(),
+        nodes=table.without(id_column, UNNAMED),
+        edges=ends,
+        edge_values=edge_values,
+    )
+
+
+def _named_by_edges(table: Table, edges: Table | None) -> str | None:
+    """The first column that holds the edges' ends, or else simply the first."""
+    columns = sorted(table.cells.columns[:20], key=lambda name: name == UNNAMED)
+    if edges is not None and len(edges):
+        ends = edges.text(_end_columns(edges)[0]).head(1000)
+        for column in columns:
+            cells = table.text(column)
+            if ends.is_in(cells.implode()).all() and cells.n_unique() > 0.9 * len(cells):
+                return column
+    return columns[0] if columns else None
+
+
+def _without_totals(table: Table, id_column: str, edges: Table | None) -> Table:
+    """A spreadsheet's last row of sums is no node: no edge names it."""
+    name = table.text(id_column)[-1] or ""
+    if not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", name):
+        return table
+    if edges is not None and any(name in edges.text(each) for each in _end_columns(edges)):
+        return table
+    log.info("%s: left out the last row, %r.", table.name, name)
+    return table.rows(np.arange(len(table) - 1))
+
+
+def checked_ids(table: Table, column: str) -> pl.Series:
+    ids = table.text(column)
+    if ids.has_nulls():
+        raise table.fault(ids.is_null().arg_true()[0], column, "the id is blank")
+    if (repeats := (~ids.is_first_distinct()).arg_true()).len():
+        raise table.fault(repeats[0], column, f"the id {ids[repeats[0]]!r} is repeated")
+    return ids
+
+
+def _end_columns(table: Table) -> list[str]:
+    """`source` and `target`, or else the first two."""
+    columns = [name for names in END_NAMES if (name := table.find(*names))]
+    if len(columns) < 2:
+        columns = [name for name in table.cells.columns if name != UNNAMED][:2]
+    if len(columns) < 2:
+        raise InvalidInput(f"{table.name} needs the columns `source` and `target`")
+    return columns
+
+
+def positions_in(ids: pl.Series, table: Table, column: str) -> Array:
+    """For each cell, the first place of its id."""
+    cells, first = table.text(column), ids.is_first_distinct().arg_true()
+    found = cells.replace_strict(ids[first], first, default=None, return_dtype=pl.Int64)
+    if found.has_nulls():
+        row = found.is_null().arg_true()[0]
+        raise table.fault(row, column, f"no node has the id {cells[row] or ''!r}")
+    return found.to_numpy()
