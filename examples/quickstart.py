@@ -21,6 +21,9 @@ with httpx.Client(base_url=f"{url}/v1", timeout=60) as client:
     reply = post("graphs/classify", model="mutag", graphs=[{"nodes": atoms, "links": bonds}])
     print(reply.json()["predictions"][0])
 
+    reply = post("graphs/explain", graph={"smiles": "NCCc1ccc(O)c(O)c1"}, top=3)
+    print(reply.json()["prediction"], reply.json()["influences"])
+
     grid = post("images/sample", {"Accept": "image/png"}, model="fashion-gan", count=16, seed=7)
     Path("samples.png").write_bytes(grid.content)
     print("Wrote samples.png")
