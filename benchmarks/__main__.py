@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import documents, graph_quality, graph_scale, memory, served, translation
+from benchmarks import (
+    documents,
+    gan_quality,
+    graph_quality,
+    graph_scale,
+    image_quality,
+    memory,
+    served,
+    translation,
+)
 from benchmarks.harness import find
 
 
@@ -35,6 +44,10 @@ def main(
             "scale": graph_scale.scale,
             "gan": lambda: served.gan(rounds),
             "pixelcnn": lambda: [served.pixelcnn(count) for count in (1, 16)],
+            "likelihoods": lambda: image_quality.likelihoods(data),
+            "rotations": lambda: image_quality.rotations(data),
+            "binarized": lambda: image_quality.binarized(data),
+            "fid": lambda: gan_quality.fid(data),
             "memory": lambda: memory.memory(news()),
         }
         if unknown := set(names or []) - set(benchmarks):

@@ -8,9 +8,9 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn.models import AttentiveFP
 
-from trine.graphs.scores import measure
 from trine.graphs.structure import apart
 from trine.runtime.cpus import usable_cpus
+from trine.runtime.scores import measure
 from trine_training.graphs.judging import finished
 from trine_training.graphs.problem import Problem
 

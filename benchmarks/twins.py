@@ -16,8 +16,8 @@ from trine_training.graphs.networks import Design, Ensemble, build
 from trine_training.graphs.tracing import save_network
 from trine_training.images.gan import Generator
 from trine_training.images.gan_recipe import GanConfig, save_generator
-from trine_training.images.pixelcnn import PixelCNN
-from trine_training.images.pixelcnn_graph import write_row
+from trine_training.images.pixel_networks import PixelModel
+from trine_training.images.row_graph import write_row
 
 GIN = Design(layer="gin", depth=3, aggregation="sum")
 
@@ -32,7 +32,7 @@ def network(name: str) -> torch.nn.Module:
         "cora": lambda: build(Design(layer="gcn", plain=True), spec_of(name), pooled=False),
         "mutag": lambda: build(GIN, spec_of(name), pooled=True),
         "fashion-gan": lambda: Generator(spec_of(name), GanConfig.channels),
-        "fashion-pixelcnn": lambda: PixelCNN(spec_of(name)),
+        "fashion-pixelcnn": lambda: PixelModel(spec_of(name)),
     }[name]()
     return built.eval().requires_grad_(False)
 
@@ -41,7 +41,7 @@ def write_twin(name: str, models: Path) -> None:
     """Under the bundled model's name, so that it is served in its place."""
     with assembling(models / name) as folder:
         if name == "fashion-pixelcnn":
-            onnx.save(write_row(network(name)), folder / ROW)
+            onnx.save(write_row(network(name)).proto, folder / ROW)
         elif name == "fashion-gan":
             save_generator(folder, network(name))
         else:

@@ -27,7 +27,9 @@ async def test_models_are_listed_with_their_devices(client):
         "everyday-en-de": ("cpu", "int8"),
         "fashion-gan": ("cpu", "fp32"),
         "fashion-pixelcnn": ("cpu", "fp32"),
+        "fashion-pixelrnn": ("cpu", "fp32"),
         "mutag": ("cpu", "fp32"),
+        "rotated-digits": ("cpu", "fp32"),
     }
 
 
@@ -44,7 +46,7 @@ async def test_every_example_in_the_docs_is_answered(client):
     document = (await client.get("/openapi.json")).json()
     posts = {path: each["post"] for path, each in document["paths"].items() if "post" in each}
     assert "multipart/form-data" in posts.pop("/v1/translate/file")["requestBody"]["content"]
-    assert len(posts) == 5
+    assert len(posts) == 8
     for path, operation in posts.items():
         name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
         (example,) = document["components"]["schemas"][name.rpartition("/")[2]]["examples"]

@@ -9,6 +9,7 @@ import sys
 
 import httpx
 import numpy as np
+import polars as pl
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
@@ -28,6 +29,7 @@ def models(tmp_path_factory):
     data, models = tmp_path_factory.mktemp("data"), tmp_path_factory.mktemp("models")
     people, knows = tiny.write_people(data)
     images = tiny.write_idx(data / "images")
+    arrows = tiny.write_arrows(data / "arrows")
     lines = "".join(f"{source}\t{target}\n" for source, target in tiny.word_pairs(1500))
     (data / "words.tsv").write_text(lines, encoding="utf-8")
     for name, (arguments, options) in {
@@ -38,6 +40,12 @@ def models(tmp_path_factory):
             "--channels 16 --layers 1 --steps 400 --learning-rate 0.01",
         ),
         "shades-gan": (["gan", images], "--labels bright,dark --channels 8 --steps 150"),
+        "arrows-pixelrnn": (
+            ["pixelrnn", arrows],
+            "--channels 16 --layers 1 --steps 300 --learning-rate 0.01",
+        ),
+        "arrows-gan": (["gan", arrows], "--channels 8 --steps 200"),
+        "arrows": (["image-classifier", arrows], "--channels 2 --steps 40"),
         "words": (
             ["translator", data / "words.tsv"],
             "--source en --target xx --width 64 --encoder-layers 1 --decoder-layers 1 --dropout 0 "
@@ -124,6 +132,45 @@ def test_samples_look_like_their_class(server, model, label, sign):
     mean = np.mean([Image.open(io.BytesIO(file)) for file in files], axis=0)
     assert mean.shape == (8, 10)
     assert sign * (mean.mean() - 110) > 50
+
+
+def drawn_arrows(server, model):
+    drawn = server.post("/v1/images/sample", json={"model": model, "seed": 0, "count": 8}).json()
+    return [each["png"] for each in drawn["images"]]
+
+
+@pytest.mark.parametrize("model", ["arrows-pixelrnn", "arrows-gan"])
+def test_colour_samples_are_red_on_blue(server, models, model):
+    images = [Image.open(io.BytesIO(base64.b64decode(f))) for f in drawn_arrows(server, model)]
+    red, green, blue = np.reshape(images, (-1, 3)).T
+    assert 0.1 < (red > 150).mean() < 0.4 and green.mean() < 30
+    assert np.corrcoef(red, blue)[0, 1] < -0.9
+    pictures = sorted(path.name for path in (models / f"{model}.progress").iterdir())
+    assert pictures[0] == "loss.png" and len(pictures) > 2
+
+
+def test_samples_are_classified_as_what_was_asked_for(server):
+    body = {"model": "arrows", "images": drawn_arrows(server, "arrows-gan")}
+    predictions = server.post("/v1/images/classify", json=body).json()["predictions"]
+    assert [each["label"] for each in predictions] == ["left", "up"] * 4
+
+
+def test_classes_that_differ_by_a_turn_get_the_plain_cnn(models):
+    manifest = Bundle.read(models / "arrows").manifest
+    assert (manifest.spec["network"], manifest.scores["test_accuracy"]) == ("cnn", 1)
+
+
+def test_predict_ranks_a_folder_by_strangeness(models, tmp_path):
+    folder = tiny.write_arrows(tmp_path / "new", 4)
+    Image.new("RGB", (30, 20), "green").save(folder / "up/green.jpg")
+    (folder / "broken.png").write_text("")
+    for model in ("arrows", "arrows-pixelrnn"):
+        words = ["predict", models / model, folder, "--out", tmp_path / f"{model}.csv"]
+        assert CliRunner().invoke(cli, [*map(str, words)], catch_exceptions=False).exit_code == 0
+    ranked, classes = (pl.read_csv(tmp_path / f"arrows{end}.csv") for end in ("-pixelrnn", ""))
+    assert ranked["file"][[0, -1]].to_list() == ["up/green.jpg", "broken.png"]
+    assert ranked["anomalous"].to_list() == [True, *[False] * 4, None]
+    assert classes["label"][:4].to_list() == ["left", "left", "up", "up"]
 
 
 def test_errors_end_the_command_without_a_traceback(tmp_path):

@@ -15,12 +15,13 @@ from trine.api.app import create_app
 from trine.cli import app as cli
 from trine.errors import InvalidInput
 from trine.graphs.files.readers import read_nodes
-from trine.graphs.scores import auc
 from trine.runtime.bundle import Bundle
+from trine.runtime.scores import auc
 from trine.settings import Settings
+from trine_training.calibration import sharpness, softmax
 from trine_training.graphs import recipes, search
 from trine_training.graphs.designs import named
-from trine_training.graphs.judging import finished, sharpness, softmax
+from trine_training.graphs.judging import finished
 from trine_training.graphs.layers import LAYERS
 from trine_training.graphs.problem import Reading, pose
 from trine_training.options import Run
@@ -169,7 +170,9 @@ def test_every_layer_learns_from_the_graph(people, layer, sampled, tmp_path, mon
     monkeypatch.setattr(recipes, "WHOLE_ENTRIES", 0 if sampled else 10**6)
     monkeypatch.setattr(recipes, "SAMPLED_NODES", 25 * recipes.SEEDS)
     run = Run(out=tmp_path / "model", steps=30)
-    assert accuracy(people, search.run_trial(people, named(layer, people), run)) >= 0.875
+    assert (
+        accuracy(people, search.run_trial(people, named(layer, people), run, tested=True)) >= 0.875
+    )
 
 
 def test_a_resumed_search_ends_where_an_unbroken_one_does(people, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import struct
 import numpy as np
 import torch
 import transformers
+from PIL import Image
 from sentencepiece import SentencePieceProcessor
 
 from trine.text.search import Sentence
@@ -192,3 +193,15 @@ def write_molecules(path):
     rows = (f"{chain}{ring},{chain.count('O')}\n" for ring in rings for chain in chains)
     path.write_text("smiles,oxygens\n" + "".join(rows))
     return path
+
+
+def write_arrows(folder, count=100):
+    """Red arrowheads on blue. The two classes differ only by a quarter turn."""
+    generator = np.random.default_rng(0)
+    for at in range(count):
+        image = generator.integers(0, 12, (8, 8, 3), np.uint8) + np.uint8([0, 0, 200])
+        for row in range(1, 4):
+            image[row, 4 - row : 4 + row] = 230, 20, 20
+        (own := folder / ("up", "left")[at % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.rot90(image, at % 2)).save(own / f"{at}.png")
+    return folder

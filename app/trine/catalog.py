@@ -9,7 +9,10 @@ from pathlib import Path
 from trine.errors import InvalidInput, TrineError, UnknownModel, listing
 from trine.graphs.nodes import NodeModel
 from trine.graphs.whole_graphs import WholeGraphModel
+from trine.images.classifier import ImageClassifier
+from trine.images.density import DensityModel
 from trine.images.sampler import Sampler
+from trine.images.spec import ROW
 from trine.runtime.bundle import BUNDLED, MANIFEST, Bundle, Task, bundle_folders
 from trine.runtime.model import Model
 from trine.runtime.registry import Registry
@@ -29,7 +32,10 @@ MODELS: dict[Task, Callable[[Bundle, Runtime], Model]] = {
     "node-regression": NodeModel,
     "graph-classification": WholeGraphModel,
     "graph-regression": WholeGraphModel,
-    "image-generation": Sampler,
+    "image-generation": lambda bundle, runtime: (
+        Sampler if ROW not in bundle.manifest.files else DensityModel
+    )(bundle, runtime),
+    "image-classification": ImageClassifier,
 }
 
 

@@ -14,7 +14,8 @@ from trine.errors import InvalidInput, TrineError, explain, validated
 from trine.settings import DeviceChoice, PrecisionChoice, Settings
 
 if TYPE_CHECKING:
-    from trine.graphs.files.command import Predicted
+    from trine.runtime.bundle import Bundle
+    from trine.runtime.sessions import Runtime
 
 app = typer.Typer(
     help="Train, export and serve neural models for text, graphs and images.",
@@ -115,37 +116,42 @@ def translate(
     typer.echo(command.summary(report, out, everything=review_all))
 
 
-ModelName = Annotated[str, typer.Argument(help="A graph model's name, or its folder.")]
-GraphData = Annotated[Path, typer.Argument(exists=True, help="Nodes or graphs, as for training.")]
+ModelName = Annotated[str, typer.Argument(help="A model's name, or its folder.")]
+Data = Annotated[Path, typer.Argument(exists=True, help="A file or folder, as for training.")]
 Edges = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="The nodes' edges. Default: the stored ones."),
 ]
 
 
-def _predicted(model: str, data: Path, edges: Path | None, settings: Settings) -> "Predicted":
+def _opened(model: str, settings: Settings) -> tuple["Bundle", "Runtime"]:
     from trine.catalog import find_bundle
-    from trine.graphs.files import command
     from trine.runtime.sessions import Runtime
 
-    bundle = find_bundle(model, settings.models)
-    return command.predict(bundle, Runtime.choose(settings.device, settings.threads), data, edges)
+    return find_bundle(model, settings.models), Runtime.choose(settings.device, settings.threads)
 
 
 @app.command()
 def predict(
     model: ModelName,
-    data: GraphData,
+    data: Data,
     out: Annotated[Path, typer.Option(dir_okay=False, help="A .csv, .tsv or .parquet file.")],
     edges: Edges = None,
     models: Models = None,
     device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
 ) -> None:
-    """Write a table of predictions, with a row for each node, graph or molecule of a file."""
-    from trine.graphs.files.command import check_destination, write_table
+    """Write a table with a row for each node, graph or molecule, or each image of a folder."""
+    from trine.catalog import load_model
+    from trine.graphs.files import command as graphs
+    from trine.images import command as images
+    from trine.runtime.result_tables import check_destination, write_table
 
     check_destination(out, data, edges)
-    table = _predicted(model, data, edges, settings_with(models=models, device=device)).table()
+    bundle, runtime = _opened(model, settings_with(models=models, device=device))
+    if bundle.manifest.task.startswith("image"):
+        table = images.predict(load_model(bundle.folder, runtime), data)
+    else:
+        table = graphs.predict(bundle, runtime, data, edges).table()
     write_table(table, out)
     typer.echo(f"Wrote {len(table):,} rows to {out}")
 
@@ -153,15 +159,17 @@ def predict(
 @app.command()
 def evaluate(
     model: ModelName,
-    data: GraphData,
+    data: Data,
     edges: Edges = None,
     target: Annotated[str | None, typer.Option(help="Default: the one it was trained on.")] = None,
     models: Models = None,
     device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
 ) -> None:
-    """Score a model on a file's labelled rows, or on those that its `split` column marks `test`."""
-    predicted = _predicted(model, data, edges, settings_with(models=models, device=device))
-    for name, value in predicted.scores(target).items():
+    """Score a graph model on a file's labelled rows, or on those that `split` marks `test`."""
+    from trine.graphs.files import command as graphs
+
+    bundle, runtime = _opened(model, settings_with(models=models, device=device))
+    for name, value in graphs.predict(bundle, runtime, data, edges).scores(target).items():
         typer.echo(f"{name}: {round(value, 4)}")
 
 

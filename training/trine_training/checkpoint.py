@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import pickle
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
@@ -14,7 +14,7 @@ from trine.errors import InvalidBundle
 from trine_training.options import Run
 from trine_training.recipe import Network, Objective, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks the history
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Progress:
     fraction: float = 0.0  # of the schedule
     best: float = math.inf
     best_step: int = 0
+    history: list[tuple[int, float, float]] = field(default_factory=list)
 
 
 class TrainingState(Generic[Network]):

@@ -16,8 +16,10 @@ from trine_training.graphs.command import Choices, train_graphs, train_nodes
 from trine_training.graphs.layers import LayerName
 from trine_training.graphs.passing import Aggregation
 from trine_training.graphs.problem import Reading
+from trine_training.images.classifier_recipe import ClassifierConfig, train_classifier
+from trine_training.images.data import Source
 from trine_training.images.gan_recipe import GanConfig, train_gan
-from trine_training.images.pixelcnn_recipe import PixelCnnConfig, train_pixelcnn
+from trine_training.images.pixel_recipe import PixelConfig, train_pixels
 from trine_training.options import OptimizerName, Run
 from trine_training.text.translator import TranslatorConfig, train_translator
 
@@ -109,6 +111,7 @@ def command(own: Callable[..., None]) -> Callable[..., None]:
 
     A parameter that is a dataclass stands for its fields.
     """
+    name = own.__name__.replace("_", "-")
     _, *declared = inspect.signature(own).parameters.values()
     groups: dict[str, Any] = {
         each.name: each.annotation for each in declared if is_dataclass(each.annotation)
@@ -121,16 +124,17 @@ def command(own: Callable[..., None]) -> Callable[..., None]:
         def taken(group: Any) -> dict[str, Any]:
             return {each.name: values.pop(each.name) for each in fields(group)}
 
-        provenance = recorded(own.__name__, parameters, values)
+        provenance = recorded(name, parameters, values)
         common = taken(SharedOptions)
         provenance.credit = common.pop("credit")
-        grouped = {name: group(**taken(group)) for name, group in groups.items()}
+        grouped = {key: group(**taken(group)) for key, group in groups.items()}
         own(Run(**common, **(context.obj or {}), provenance=provenance), **values, **grouped)
 
     context = inspect.signature(invoke).parameters["context"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
     invoke.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
     invoke.__annotations__ = {each.name: each.annotation for each in (context, *parameters)}
-    app.command(own.__name__, help=own.__doc__)(invoke)
+    app.command(name, help=own.__doc__)(invoke)
     return own
 
 
@@ -147,13 +151,21 @@ def recorded(name: str, parameters: list[inspect.Parameter], values: dict[str, A
         flag = f"--{key.replace('_', '-')}"
         if key == "data":
             words.append(value)
+        elif value is False and parameter.default is None:
+            words.append(f"--no-{flag[2:]}")
         elif value != parameter.default:
             words += [flag] if value is True else [flag, str(value).removesuffix(".0")]
     return Provenance(command=shlex.join(words), data=data, options=options)
 
 
-IdxFolder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="IDX files' folder.")]
+ImageFolder = Annotated[
+    Path,
+    typer.Argument(exists=True, file_okay=False, help="A subfolder for each class, or IDX files."),
+]
 Labels = Annotated[str | None, typer.Option(help="Class names in order, separated by commas.")]
+Side = Annotated[
+    int | None, typer.Option("--size", min=4, max=64, help="Default: the images' own, or else 32.")
+]
 Width = Annotated[int, size("Features of each node or token.")]
 Depth = Annotated[int, size("How many layers.")]
 Channels = Annotated[int, size("Features of each pixel.")]
@@ -203,10 +215,11 @@ def nodes(
     nodes: Annotated[
         Path, typer.Option(exists=True, dir_okay=False, help="A table, GraphML or node-link JSON.")
     ],
-    target: Annotated[str, typer.Option(help="The column of the nodes to predict.")],
     edges: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A row for each edge.")
     ] = None,
+    *,
+    target: Annotated[str, typer.Option(help="The column of the nodes to predict.")],
 ) -> None:
     """A class or a number for each node of one graph."""
     train_nodes(nodes, edges, options.reading(target), options.choices, run)
@@ -231,19 +244,53 @@ def graphs(
 @command
 def pixelcnn(
     run: Run,
-    data: IdxFolder,
+    data: ImageFolder,
     labels: Labels = None,
-    channels: Channels = PixelCnnConfig.channels,
-    layers: Depth = PixelCnnConfig.layers,
+    size: Side = None,
+    channels: Channels = 64,
+    layers: Depth = 10,
 ) -> None:
     """A gated, class-conditional PixelCNN."""
-    config = PixelCnnConfig(data=data, labels=names(labels), channels=channels, layers=layers)
-    train_pixelcnn(config, run)
+    train_pixels(PixelConfig(Source(data, names(labels), size), "pixelcnn", channels, layers), run)
+
+
+@command
+def pixelrnn(
+    run: Run,
+    data: ImageFolder,
+    labels: Labels = None,
+    size: Side = None,
+    channels: Channels = 48,
+    layers: Depth = 4,
+) -> None:
+    """A class-conditional PixelRNN of row LSTMs."""
+    train_pixels(PixelConfig(Source(data, names(labels), size), "pixelrnn", channels, layers), run)
 
 
 @command
 def gan(
-    run: Run, data: IdxFolder, labels: Labels = None, channels: Channels = GanConfig.channels
+    run: Run,
+    data: ImageFolder,
+    labels: Labels = None,
+    size: Side = None,
+    channels: Channels = GanConfig.channels,
 ) -> None:
     """A class-conditional GAN."""
-    train_gan(GanConfig(data=data, labels=names(labels), channels=channels), run)
+    train_gan(GanConfig(source=Source(data, names(labels), size), channels=channels), run)
+
+
+@command
+def image_classifier(
+    run: Run,
+    data: ImageFolder,
+    labels: Labels = None,
+    size: Side = None,
+    channels: Channels = ClassifierConfig.channels,
+    rotations: Annotated[
+        bool | None,
+        network("Ignore quarter turns, or not. Default: try both.", "--rotations/--no-rotations"),
+    ] = None,
+) -> None:
+    """A CNN, or a p4 network that gives a turned image the same answer."""
+    source = Source(data, names(labels), size)
+    train_classifier(ClassifierConfig(source=source, rotations=rotations, channels=channels), run)

@@ -19,6 +19,7 @@ from trine_training.recipe import Network, Objective, Recipe
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 20
+TRAINING_PER_VALIDATION = 4  # in seconds for each second, when time is limited
 SGD_RATE = 0.1
 
 
@@ -26,6 +27,7 @@ SGD_RATE = 0.1
 class Trained(Generic[Network]):
     network: Network  # the best on validation data, on the CPU and in evaluation mode
     steps: int
+    loss: float  # on validation data
 
 
 def rate_factor(fraction: float, warm_up: float) -> float:
@@ -80,15 +82,17 @@ class _Trainer(Generic[Network]):
             progress.fraction = self.fraction(progress.step)
         console = Console(stderr=True)
         columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-        saved = -math.inf
+        saved = validate_after = -math.inf
         quiet, hidden = self.run.quiet, self.run.quiet and not console.is_terminal
         with Progress(*columns, console=console, transient=quiet, disable=hidden) as bar:
             task = bar.add_task("training", total=1.0)
             while progress.fraction < 1:
                 loss = self.step()
                 before, progress.fraction = progress.fraction, self.fraction(progress.step)
-                if int(progress.fraction * marks) > int(before * marks):
+                due, now = int(progress.fraction * marks) > int(before * marks), time.monotonic()
+                if due and (self.run.steps or progress.fraction == 1 or now > validate_after):
                     status = self.validate(loss)
+                    validate_after = now + (1 + TRAINING_PER_VALIDATION) * (time.monotonic() - now)
                     bar.update(task, description=status)
                     tenth = int(progress.fraction * 10) > int(before * 10)
                     if (
@@ -99,7 +103,7 @@ class _Trainer(Generic[Network]):
                     self.state.save(self.run.checkpoint)
                     saved = time.monotonic()
                 bar.update(task, completed=progress.fraction)
-        return Trained(self.state.best.cpu().eval(), progress.step)
+        return Trained(self.state.best.cpu().eval(), progress.step, progress.best)
 
     def step(self) -> torch.Tensor:
         step = self.state.progress.step
@@ -153,6 +157,8 @@ class _Trainer(Generic[Network]):
         if value <= progress.best:
             progress.best, progress.best_step = value, progress.step
             self.state.best.load_state_dict(candidate.state_dict())
+        progress.history.append((progress.step, loss.item(), value))
+        self.recipe.show(candidate, progress.history, self.run.checkpoint.with_suffix(".progress"))
         return (
             f"step {progress.step:,}  loss {loss.item():.3f}  "
             f"{self.recipe.metric} {value:.3f} (best {progress.best:.3f})"

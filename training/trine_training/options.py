@@ -59,10 +59,10 @@ class Run:
     def seconds_left(self) -> float:
         return self.started + self.seconds - time.monotonic()
 
-    def while_time_lasts(self, turns: Iterable[Turn]) -> Iterator[Turn]:
-        """Yield the first turn, and then more while the budget has room for another."""
+    def while_time_lasts(self, turns: Iterable[Turn], spare: float = 0) -> Iterator[Turn]:
+        """Yield the first turn, and then more while the budget has room for another and `spare`."""
         for turn in turns:
             began = time.monotonic()
             yield turn
-            if self.seconds_left < 1 + time.monotonic() - began:
+            if self.seconds_left < 1 + spare + time.monotonic() - began:
                 return

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -54,6 +55,10 @@ class Recipe(ABC, Generic[Network]):
     @abstractmethod
     def validate(self, network: Network) -> float:
         """Lower is better."""
+
+    def show(self, network: Network, history: list[tuple[int, float, float]], folder: Path) -> None:
+        """May picture the run so far. history: the step, the loss and the validation value."""
+        return
 
 
 def fingerprint(*parts: Array | bytes) -> str:

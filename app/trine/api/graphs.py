@@ -6,7 +6,6 @@ from trine.api.routing import model_router, registry_of
 from trine.graphs.model import GraphModel
 from trine.graphs.nodes import NodeModel
 from trine.graphs.schemas import (
-    ClassifyReply,
     ClassifyRequest,
     ExplainReply,
     ExplainRequest,
@@ -14,6 +13,7 @@ from trine.graphs.schemas import (
     NodesRequest,
 )
 from trine.graphs.whole_graphs import WholeGraphModel
+from trine.runtime.predictions import ClassifyReply
 
 router = model_router("graphs")
 

@@ -8,13 +8,14 @@ import numpy as np
 from trine.graphs.explanation import strongest
 from trine.graphs.network import BATCH_SIZE, GraphNetwork
 from trine.graphs.parsing import Ids, check_size, inside, parse
-from trine.graphs.schemas import ExplainReply, ExplainRequest, GraphBody, Prediction
+from trine.graphs.schemas import ExplainReply, ExplainRequest, GraphBody
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Model
 from trine.runtime.offload import offload
 from trine.runtime.onnx_graph import Array
+from trine.runtime.predictions import Prediction, predictions_of
 from trine.runtime.queues import Batcher
 from trine.runtime.sessions import Runtime
 
@@ -62,15 +63,6 @@ class GraphModel(Model):
             inline=sum(map(_parsing_rows, bodies)) < INLINE_ROWS,
         )
 
-    def predictions(self, outputs: Array) -> list[Prediction]:
-        if not (labels := self.spec.labels):
-            return [{"value": float(f"{value:.7g}")} for value in outputs[:, 0].tolist()]
-        rows = outputs.astype(np.float64).round(7).tolist()  # float32's digits, and no more
-        return [
-            {"label": labels[best], "probabilities": dict(zip(labels, row, strict=True))}
-            for best, row in zip(outputs.argmax(axis=1).tolist(), rows, strict=True)
-        ]
-
     async def occlude(
         self, graph: Graph, row: int, suspects: Array, without: Callable[[Array], Graph], top: int
     ) -> tuple[Prediction, list[tuple[int, float]]]:
@@ -85,7 +77,7 @@ class GraphModel(Model):
 
         found, effects = await strongest(suspects, graph.size, effects_without)
         pairs = zip(found[:top].tolist(), effects[:top].round(7).tolist(), strict=True)
-        return self.predictions(outputs[row : row + 1])[0], list(pairs)
+        return predictions_of(outputs[row : row + 1], self.spec.labels)[0], list(pairs)
 
 
 def _parsing_rows(body: GraphBody) -> int:

@@ -28,6 +28,7 @@ from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example
 from trine.runtime.offload import offload
 from trine.runtime.onnx_graph import Array
+from trine.runtime.predictions import predictions_of
 
 
 class NodeModel(GraphModel):
@@ -82,7 +83,8 @@ class NodeModel(GraphModel):
                 outputs = outputs[rows]
 
         def answers() -> list[NodePrediction]:
-            pairs = zip(ids if asked is None else asked, self.predictions(outputs), strict=True)
+            plain = predictions_of(outputs, self.spec.labels)
+            pairs = zip(ids if asked is None else asked, plain, strict=True)
             return [{"id": node, **prediction} for node, prediction in pairs]
 
         predictions = await offload(answers, inline=len(outputs) < INLINE_ROWS)

@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 from trine.graphs.arrays import edge_matrix, matrix
 from trine.runtime.model import ModelReply, ModelRequest
 from trine.runtime.onnx_graph import Array
+from trine.runtime.predictions import Prediction
 
 MOST_GRAPHS = 100_000
 MOST_NODES = 2_000_000
@@ -177,14 +178,6 @@ class ExplainRequest(OnGraph):
     top: int = Field(default=10, ge=1, le=256, description="The most influences to name.")
 
 
-class Prediction(TypedDict):
-    """`label` and `probabilities`, or `value` for a numeric target."""
-
-    label: NotRequired[str]
-    probabilities: NotRequired[dict[str, float]]
-    value: NotRequired[float]
-
-
 class Identified(TypedDict):
     id: int | str
 
@@ -198,10 +191,6 @@ class Influence(Identified):
 
     effect: float
     element: NotRequired[str]
-
-
-class ClassifyReply(ModelReply):
-    predictions: list[Prediction]
 
 
 class NodesReply(ModelReply):

@@ -11,7 +11,6 @@ from trine.graphs.features import Features
 from trine.graphs.model import INLINE_ROWS, GraphModel
 from trine.graphs.parsing import fits, parse
 from trine.graphs.schemas import (
-    ClassifyReply,
     ClassifyRequest,
     ExplainReply,
     ExplainRequest,
@@ -21,6 +20,7 @@ from trine.graphs.schemas import (
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example
 from trine.runtime.offload import offload
+from trine.runtime.predictions import ClassifyReply, predictions_of
 
 CAFFEINE = "Cn1cnc2c1c(=O)n(C)c(=O)n2C"
 
@@ -54,7 +54,7 @@ class WholeGraphModel(GraphModel):
         parsed = await self.parse(request.graphs, "graphs[{}]")
         rows = await self.queue.run([graph for graph, _ in parsed])
         predictions = await offload(
-            lambda: self.predictions(np.concatenate(rows)) if rows else [],
+            lambda: predictions_of(np.concatenate(rows), self.spec.labels) if rows else [],
             inline=len(rows) < INLINE_ROWS,
         )
         return ClassifyReply.model_construct(model=self.name, predictions=predictions)

@@ -1,14 +1,18 @@
-"""Runs the exported image networks on a batch of seeded draws."""
+"""Runs the exported image networks on a batch."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from trine.images.spec import GENERATOR, ROW, ImageSpec
-from trine.runtime.onnx_graph import Array
+from trine.images.mixture import COMPONENTS, log_probability
+from trine.images.spec import CLASSIFIER, GENERATOR, ImageSpec
+from trine.runtime.onnx_graph import Array, MemoryModel
 from trine.runtime.sessions import Runtime, device_of
+
+UNKNOWN = -1  # in place of a level: the pixel is to be drawn
 
 
 class Draw(NamedTuple):
@@ -17,66 +21,102 @@ class Draw(NamedTuple):
     seed: int
     place: int
     label: int
+    temperature: float = 1.0
+    known: Array | None = None  # [h, w, channels] of levels to keep, or UNKNOWN
+    towards: tuple[int, float] | None = None  # another seed, and the share of the way to it
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[self.place]))
 
 
+class Drawn(NamedTuple):
+    pixels: Array  # [h, w, channels] uint8
+    bits: Array | None = None  # [h, w]: −log₂ p of each pixel, for each channel, if any was known
+
+
+def centred(pixels: Array) -> Array:
+    """uint8 [count, h, w, channels] → float32 [count, channels, h, w], from −1 to 1."""
+    return np.asarray(pixels.transpose(0, 3, 1, 2) / np.float32(127.5) - 1)
+
+
+class Classifier:
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        self._session = runtime.open(folder / CLASSIFIER, callers=runtime.workers)
+        self.device = device_of(self._session)
+        self.batch = 256 if self.device == "cuda" else 32
+
+    def __call__(self, images: Sequence[Array]) -> list[Array]:
+        """Each image's probabilities."""
+        return list(self._session.run(None, {"images": centred(np.stack(images))})[0])
+
+
 class Gan:
-    def __init__(self, folder: Path, spec: ImageSpec, runtime: Runtime) -> None:
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
         self._session = runtime.open(folder / GENERATOR, callers=runtime.workers)
         self.device = device_of(self._session)
         self.batch = 256 if self.device == "cuda" else 32
         self._latent_width = self._session.get_inputs()[0].shape[1]
 
-    def sample(self, draws: Sequence[Draw]) -> Array:
-        noise = [draw.generator().standard_normal(self._latent_width, np.float32) for draw in draws]
-        images = self.generate(np.stack(noise), np.array([draw.label for draw in draws], np.int64))
-        pixels: Array = np.rint((images + 1) * 127.5).astype(np.uint8)
-        return pixels.transpose(0, 2, 3, 1)
+    def __call__(self, draws: Sequence[Draw]) -> list[Drawn]:
+        noise = np.stack([self._noise(draw) for draw in draws])
+        images = self.generate(noise, np.array([draw.label for draw in draws], np.int64))
+        pixels = np.rint((images + 1) * 127.5).astype(np.uint8)
+        return [Drawn(each) for each in pixels.transpose(0, 2, 3, 1)]
 
     def generate(self, noise: Array, labels: Array) -> Array:
         """[count, channels, height, width], from −1 to 1."""
         images: Array = self._session.run(None, {"noise": noise, "labels": labels})[0]
         return images
 
+    def _noise(self, draw: Draw) -> Array:
+        noise = draw.generator().standard_normal(self._latent_width, np.float32)
+        if draw.towards and draw.towards[0] != draw.seed:
+            # A quarter circle keeps the variance that the generator was trained on.
+            seed, angle = draw.towards[0], draw.towards[1] * math.pi / 2
+            noise = math.cos(angle) * noise + math.sin(angle) * self._noise(Draw(seed, 0, 0))
+        return np.asarray(noise * draw.temperature, np.float32)
 
-class PixelCnn:
-    """One run of the graph draws one row of pixels, from the state that the row above left."""
 
-    def __init__(self, folder: Path, spec: ImageSpec, runtime: Runtime) -> None:
-        self._session = runtime.open(folder / ROW, callers=runtime.workers)
+class PixelNetwork:
+    """A PixelCNN or PixelRNN. One run draws one row, from the state that the row above left."""
+
+    def __init__(self, row: Path | MemoryModel, spec: ImageSpec, runtime: Runtime) -> None:
+        self._session = runtime.open(row, callers=runtime.workers)
         self.device = device_of(self._session)
         self.batch = 64 if self.device == "cuda" else 16
         self._spec = spec
         shapes = {each.name: each.shape for each in self._session.get_inputs()}
-        self._noise_width = shapes["noise"][-1]
         self._states = {name: shape for name, shape in shapes.items() if name.startswith("state.")}
 
-    def sample(self, draws: Sequence[Draw]) -> Array:
-        count = len(draws)
+    def __call__(self, draws: Sequence[Draw]) -> list[Drawn]:
+        batch, blank = [*draws], np.full(self._spec.shape, UNKNOWN)
         if self.device == "cuda":
             # cuBLAS sums in an order that depends on the batch size, and one pixel rounded the
             # other way changes the rest of its image. So the size is always the same.
-            draws = [*draws, *[draws[0]] * (self.batch - count)]
-        noise = np.stack([self._noise(draw) for draw in draws])
-        unknown = np.full(noise.shape[:3], -1, np.float32)
-        pixels, _ = self.run(np.array([draw.label for draw in draws], np.int64), unknown, noise)
-        return pixels[:count, :, :, None].astype(np.uint8)
-
-    def mixtures(self, images: Array, labels: Array) -> Array:
-        """Each pixel's mixture, given the real pixels before it: [count, h, w, 3·components]."""
-        noise = np.zeros((*images.shape, self._noise_width), np.float32)
-        return self.run(labels, images.astype(np.float32), noise)[1]
+            batch += [draws[0]] * (self.batch - len(draws))
+        pixels, mixtures = self.run(
+            np.array([draw.label for draw in batch], np.int64),
+            np.stack([blank if draw.known is None else draw.known for draw in batch]),
+            np.stack([self._noise(draw) for draw in batch]),
+        )
+        per_bit = -math.log(2) * self._spec.channels
+        return [
+            Drawn(
+                levels.astype(np.uint8),
+                None if draw.known is None else log_probability(np, mixture, levels) / per_bit,
+            )
+            for draw, levels, mixture in zip(draws, pixels, mixtures, strict=False)
+        ]
 
     def run(self, labels: Array, known: Array, noise: Array) -> tuple[Array, Array]:
-        """known: [count, h, w], a grey level to keep, or −1 where the pixel is to be drawn."""
-        count = len(labels)
+        """Levels [count, h, w, channels], and each pixel's mixture given those before it."""
         # The graph works on [width, count, ...], since it scans along the first axis.
-        known = np.ascontiguousarray(known.transpose(1, 2, 0)[..., None])
-        noise = np.ascontiguousarray(noise.transpose(1, 2, 0, 3))
+        known, noise = (
+            np.ascontiguousarray(each.transpose(1, 2, 0, 3), np.float32) for each in (known, noise)
+        )
         states = [
-            np.zeros((width, count, depth), np.float32) for width, _, depth in self._states.values()
+            np.zeros((width, len(labels), depth), np.float32)
+            for width, _, depth in self._states.values()
         ]
         wanted = ["pixels", "mixtures", *(f"{name}.next" for name in self._states)]
         rows, mixtures = [], []
@@ -89,15 +129,16 @@ class PixelCnn:
             }
             feed |= zip(self._states, states, strict=True)
             pixels, mixture, *states = self._session.run(wanted, feed)
-            rows.append(pixels[..., 0])
+            rows.append(pixels)
             mixtures.append(mixture)
-        return np.stack(rows).transpose(2, 0, 1), np.stack(mixtures).transpose(2, 0, 1, 3)
+        return np.stack(rows).transpose(2, 0, 1, 3), np.stack(mixtures).transpose(2, 0, 1, 3)
 
     def _noise(self, draw: Draw) -> Array:
-        """For each pixel, Gumbel noise that picks a component, then one logistic variate."""
-        generator, size = draw.generator(), (self._spec.height, self._spec.width)
-        picks = generator.gumbel(size=(*size, self._noise_width - 1))
-        return np.concatenate([picks, generator.logistic(size=(*size, 1))], 2, dtype=np.float32)
+        """For each pixel, Gumbel noise that picks a component, then a logistic variate a channel.
 
-
-NETWORKS: dict[str, type[Gan] | type[PixelCnn]] = {"gan": Gan, "pixelcnn": PixelCnn}
+        Scaling both by T divides the logits by T and multiplies the components' widths by it.
+        """
+        generator, (height, width, channels) = draw.generator(), self._spec.shape
+        picks = generator.gumbel(size=(height, width, COMPONENTS))
+        noise = np.concatenate([picks, generator.logistic(size=(height, width, channels))], axis=2)
+        return (noise * draw.temperature).astype(np.float32)

@@ -1,5 +1,6 @@
 """Pixels to PNG files. Images are uint8 [height, width, channels]."""
 
+import base64
 import io
 import math
 from collections.abc import Sequence
@@ -15,6 +16,10 @@ def encode(image: Array) -> bytes:
     pixels = image[..., 0] if image.shape[-1] == 1 else image
     Image.fromarray(pixels).save(file, "PNG", compress_level=1)
     return file.getvalue()
+
+
+def in_base64(image: Array) -> str:
+    return base64.b64encode(encode(image)).decode()
 
 
 def grid(images: Sequence[Array], columns: int | None = None) -> Array:

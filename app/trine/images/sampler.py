@@ -1,14 +1,24 @@
 """An image model: seeds and labels in, PNG files out."""
 
-import base64
+import io
+import re
 import secrets
+import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trine.errors import InvalidInput, listing
 from trine.images import png
-from trine.images.networks import NETWORKS, Draw
-from trine.images.schemas import MOST_IMAGES, SampledImage, SampleReply, SampleRequest
-from trine.images.spec import ImageSpec
+from trine.images.networks import Draw, Drawn, Gan, PixelNetwork
+from trine.images.schemas import (
+    MOST_IMAGES,
+    DrawRequest,
+    LabelledRequest,
+    SampledImage,
+    SampleReply,
+    SampleRequest,
+)
+from trine.images.spec import ROW, ImageSpec
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example, Model
 from trine.runtime.onnx_graph import Array
@@ -25,7 +35,7 @@ class Samples:
 
     def as_reply(self) -> SampleReply:
         images = [
-            SampledImage(png=base64.b64encode(png.encode(image)).decode(), label=label)
+            SampledImage(png=png.in_base64(image), label=label)
             for image, label in zip(self.images, self.labels, strict=True)
         ]
         return SampleReply(model=self.model, seed=self.seed, images=images)
@@ -33,18 +43,35 @@ class Samples:
     def as_grid(self) -> bytes:
         return png.encode(png.grid(self.images))
 
+    def as_zip(self) -> bytes:
+        """A folder for each class, as training reads them."""
+        file, folders = io.BytesIO(), dict[str, str]()
+        for label in dict.fromkeys(self.labels):
+            name = re.sub(r"[^\w -]", "_", label).strip() or "_"
+            while name.casefold() in map(str.casefold, folders.values()):
+                name += "_"
+            folders[label] = name
+        with zipfile.ZipFile(file, "w") as archive:
+            for place, (image, label) in enumerate(zip(self.images, self.labels, strict=True)):
+                archive.writestr(f"{folders[label]}/{place:05}.png", png.encode(image))
+        return file.getvalue()
+
 
 class Sampler(Model):
-    queue: Batcher[Draw, Array]
+    queue: Batcher[Draw, Drawn]
 
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
         super().__init__(bundle)
         self.spec = bundle.spec(ImageSpec)
-        network = NETWORKS[self.spec.network](bundle.folder, self.spec, runtime)
+        network = (
+            Gan(bundle.folder, runtime)
+            if self.spec.network == "gan"
+            else PixelNetwork(bundle.folder / ROW, self.spec, runtime)
+        )
         self.device = network.device
-        network.sample([Draw(0, 0, 0)])
+        network([Draw(0, 0, 0)])
         self.queue = Batcher(
-            lambda draws: list(network.sample(draws)),
+            network,
             cost=lambda _: 1,
             budget=network.batch,
             capacity=4 * MOST_IMAGES,
@@ -59,7 +86,7 @@ class Sampler(Model):
             body={"model": self.name, "count": 4, "seed": 7, "label": label},
         )
 
-    def label_index(self, label: int | str) -> int | None:
+    def _label_index(self, label: int | str) -> int | None:
         labels = self.spec.labels
         if isinstance(label, int):
             return label if 0 <= label < len(labels) else None
@@ -68,20 +95,46 @@ class Sampler(Model):
         folded = [name.casefold() for name in labels]
         return folded.index(label.casefold()) if folded.count(label.casefold()) == 1 else None
 
-    def fits(self, request: SampleRequest) -> bool:
-        return request.label is None or self.label_index(request.label) is not None
+    def fits(self, request: LabelledRequest) -> bool:
+        return request.label is None or self._label_index(request.label) is not None
 
-    async def sample(self, request: SampleRequest) -> Samples:
+    def classes(self, label: int | str | None) -> list[int]:
+        """The one that is named, or else all."""
         labels = self.spec.labels
-        seed = secrets.randbits(32) if request.seed is None else request.seed
-        if request.label is None:
-            classes = [(seed + place) % len(labels) for place in range(request.count)]
-        elif (index := self.label_index(request.label)) is not None:
-            classes = [index] * request.count
-        else:
+        if label is None:
+            return list(range(len(labels)))
+        if (index := self._label_index(label)) is None:
             raise InvalidInput(
-                f"label: {self.name} has no class {listing([repr(request.label)])}; use an index "
+                f"label: {self.name} has no class {listing([repr(label)])}; use an index "
                 f"from 0 to {len(labels) - 1} or one of: {listing(labels)}"
             )
-        images = await self.queue.run([Draw(seed, *each) for each in enumerate(classes)])
-        return Samples(self.name, seed, [labels[index] for index in classes], images)
+        return [index]
+
+    async def draw(self, draws: Sequence[Draw]) -> list[Drawn]:
+        """In parts, so that a long request does not fill the queue against others."""
+        drawn: list[Drawn] = []
+        for start in range(0, len(draws), MOST_IMAGES):
+            drawn += await self.queue.run(draws[start : start + MOST_IMAGES])
+        return drawn
+
+    def samples(self, seed: int, draws: Sequence[Draw], drawn: Sequence[Drawn]) -> Samples:
+        labels = [self.spec.labels[draw.label] for draw in draws]
+        return Samples(self.name, seed, labels, [each.pixels for each in drawn])
+
+    async def sample(self, request: SampleRequest) -> Samples:
+        seed, classes, count = seed_of(request), self.classes(request.label), request.count
+        draws = [
+            Draw(seed, place, classes[(seed + place) % len(classes)], request.temperature)
+            for place in range(count)
+        ]
+        if (end := request.end_seed) is not None:
+            if self.spec.network != "gan":
+                raise InvalidInput(f"end_seed: only a GAN interpolates, and {self.name} is none")
+            draws = [
+                draws[0]._replace(towards=(end, at / max(count - 1, 1))) for at in range(count)
+            ]
+        return self.samples(seed, draws, await self.draw(draws))
+
+
+def seed_of(request: DrawRequest) -> int:
+    return secrets.randbits(32) if request.seed is None else request.seed

@@ -25,6 +25,7 @@ Task = Literal[
     "graph-classification",
     "graph-regression",
     "image-generation",
+    "image-classification",
 ]
 Spec = TypeVar("Spec", bound=BaseModel)
 

@@ -34,7 +34,7 @@ class Registry:
             if isinstance(model, kind):
                 return model
             raise InvalidInput(
-                f"model: {name} does {model.manifest.task}; for this route use one of: "
+                f"model: {name}, for {model.manifest.task}, does not serve this route; use one of: "
                 f"{listing(candidate.name for candidate in candidates)}"
             )
         if len(candidates) > 1:  # a lone model explains by itself why an input does not fit

@@ -132,14 +132,14 @@ def train(problem: Problem, choices: Choices, run: Run) -> Bundle:
 
 def _trials(problem: Problem, choices: Choices, run: Run) -> tuple[list[Trial], list[Trial]]:
     """Those of a search, if there is one, and those to export."""
-    entries = len(problem.inputs.neighbours.members) * (0.2 if problem.pooled else 1)
+    entries = len(problem.inputs.neighbours.members)
     if choices.layer != AUTO:
         design = choices.applied(designs.named(choices.layer, problem), problem)
         reserve = min(6 + entries / 2e6, run.seconds / 3)
         return [], [run_trial(problem, design, replace(run, started=run.started - reserve))]
     tried = [designs.named(designs.FEATURES_ONLY, problem), *designs.candidates(problem)]
     tried = list(dict.fromkeys(choices.applied(design, problem) for design in tried))
-    trials = search(problem, tried, run, reserve=min(12 + entries / 4e5, run.seconds / 3))
+    trials = search(problem, tried, run, reserve=min(14 + entries / 5e5, run.seconds / 3))
     return trials, choose(problem, trials)
 
 

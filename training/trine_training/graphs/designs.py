@@ -5,9 +5,10 @@ from typing import Any
 
 from trine_training.graphs.networks import FINGERPRINT, Design
 from trine_training.graphs.problem import Problem
-from trine_training.graphs.recipes import is_large
+from trine_training.graphs.recipes import convolves_whole, is_large
 
 FEATURES_ONLY = "deepsets"
+MANY_COLUMNS = 100
 
 _CITATION = Design(
     layer="gcn",
@@ -48,7 +49,7 @@ _FINGERPRINT = replace(
 
 def plain(layer: str, problem: Problem) -> Design:
     design = replace(_CITATION, layer=layer, **PLAIN[layer])
-    if problem.spec.features.width < 100:  # dropping one of a few columns harms
+    if problem.spec.features.width < MANY_COLUMNS:  # dropping one of a few columns harms
         return replace(design, dropout=0.4, input_dropout=0, attention_dropout=0)
     return design
 
@@ -82,7 +83,7 @@ def candidates(problem: Problem) -> list[Design]:
         return [_FINGERPRINT, *(residual(layer, problem) for layer in ("gin", "mpnn", "gatv2"))]
     order = ["mpnn", "sage"] if with_edges else ["sage", "mpnn"]
     general = [residual(layer, problem) for layer in (*order, "gcn", "gatv2")]
-    if is_large(problem) or problem.numeric:
+    if problem.numeric or not convolves_whole(problem):
         return general
     appnp, gcn, gat = (plain(layer, problem) for layer in ("appnp", "gcn", "gat"))
     smooth = [appnp, gcn]
@@ -90,6 +91,6 @@ def candidates(problem: Problem) -> list[Design]:
         steady = replace(appnp, consistency=1.0, epochs=400)
         smooth = [replace(steady, consistency=2.0, hops=5), steady, gcn]
     few_labels = len(problem.split.train) < len(problem.targets) / 4
-    if problem.sparse and few_labels:
-        return [*smooth[:2], general[0], *smooth[2:], gat, general[2]]
+    if problem.spec.features.width >= MANY_COLUMNS and few_labels:
+        return [*smooth[:2], general[0], *smooth[2:], *[gat] * (not is_large(problem)), general[2]]
     return [general[0], smooth[0], *general[1:], *smooth[1:]]

@@ -20,8 +20,10 @@ from trine_training.options import Run
 from trine_training.recipe import Recipe, Tuning, batch_indices
 
 WHOLE_ENTRIES = 400_000  # a larger graph learns faster from samples
+WHOLE_PRODUCT = 100_000_000  # entries × 64 + feature values, where a layer is one sparse product
 SAMPLED_NODES = 40_000  # about so many in one step
 SEEDS = 384
+FINAL_WIDENING = 8  # calibration needs outputs close to those of whole neighbourhoods
 FEWEST_STEPS = 300
 
 
@@ -29,9 +31,17 @@ def is_large(problem: Problem) -> bool:
     return not problem.pooled and len(problem.inputs.neighbours.members) > WHOLE_ENTRIES
 
 
+def convolves_whole(problem: Problem) -> bool:
+    inputs = problem.inputs
+    values = np.count_nonzero(inputs.x) if problem.sparse else inputs.x.size
+    return not is_large(problem) or 64 * len(inputs.neighbours.members) + values <= WHOLE_PRODUCT
+
+
 def recipe_for(problem: Problem, design: Design, run: Run) -> "GraphRecipe":
-    kind = ManyGraphs if problem.pooled else Vicinities if is_large(problem) else WholeGraph
-    return kind(problem, design, run)
+    if problem.pooled:
+        return ManyGraphs(problem, design, run)
+    whole = design.plain or not is_large(problem)
+    return (WholeGraph if whole else Vicinities)(problem, design, run)
 
 
 class GraphRecipe(Recipe[Network]):
@@ -62,9 +72,12 @@ class GraphRecipe(Recipe[Network]):
         """The outputs for these examples."""
 
     def outputs(self, network: Network, rows: Array) -> Array:
-        parts = np.array_split(rows, math.ceil(len(rows) / (4 * self.batch_size)))
+        parts = np.array_split(rows, math.ceil(len(rows) / max(self.batch_size, 256)))
         with torch.no_grad():
             return torch.cat([self.forward(network, part, 0) for part in parts]).cpu().numpy()
+
+    def final_outputs(self, network: Network, rows: Array) -> Array:
+        return self.outputs(network, rows)
 
     def validate(self, network: Network) -> float:
         outputs = self.outputs(network, self.problem.split.validation)
@@ -139,13 +152,19 @@ class WholeGraph(GraphRecipe):
 class Vicinities(GraphRecipe):
     """Every step sees a sample of the vicinity of some training nodes."""
 
+    widening = 1
+
+    def final_outputs(self, network: Network, rows: Array) -> Array:
+        self.widening = FINAL_WIDENING
+        return self.outputs(network, rows)
+
     def examples_in_a_step(self) -> int:
         count = len(self.problem.split.train)
         return min(SEEDS, max(1, count // 3) if self.problem.spec.known_targets else count)
 
     def forward(self, network: Network, rows: Array, seed: int) -> Tensor:
         hops = len(network.steps) if network.reach is None else network.reach
-        fanout = round((SAMPLED_NODES / SEEDS) ** (1 / max(hops, 2)))
+        fanout = round((self.widening * SAMPLED_NODES / SEEDS) ** (1 / max(hops, 2)))
         generator = np.random.default_rng([self.seed, seed])
         part = sampled(self.problem.inputs, rows, [max(fanout, 2)] * hops, generator)
         part = replace(part, x=self.hiding_targets(part.x, np.arange(len(rows))))

@@ -6,8 +6,8 @@ import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
-from trine.graphs.scores import measure
 from trine.runtime.onnx_graph import Array
+from trine.runtime.scores import measure
 from trine_training.graphs.judging import finished
 from trine_training.graphs.problem import Problem
 from trine_training.graphs.search import Trial
@@ -35,7 +35,7 @@ def final_scores(
     scores = {f"test_{name}": value for name, value in _scores(problem, test, split.test).items()}
     plain, constant = ("rmse", "mean") if problem.numeric else ("accuracy", "majority_class")
     scores[f"test_{plain}_of_{constant}"] = _constant(problem, split.test)[plain]
-    if features_only:
+    if features_only and features_only.test is not None:
         outputs = finished(problem, features_only.test)
         scores[f"test_{metric}_of_features_only"] = _scores(problem, outputs, split.test)[metric]
     scores["test_examples"] = len(split.test)

@@ -30,17 +30,18 @@ class Trial:
     steps: int
     gain: float  # calibrates the network's outputs
     validation: Array  # calibrated outputs
-    test: Array  # only ever reported
+    test: Array | None  # only the baseline has these, to be reported
     loss: float
 
 
-def run_trial(problem: Problem, design: Design, run: Run) -> Trial:
+def run_trial(problem: Problem, design: Design, run: Run, *, tested: bool = False) -> Trial:
     recipe = recipe_for(problem, design, run)
     trained = fit(recipe, run)
     network, split = trained.network.to(recipe.device), problem.split
-    validation, test = (recipe.outputs(network, rows) for rows in (split.validation, split.test))
+    validation = recipe.final_outputs(network, split.validation)
     gain, loss = gain_of(problem, validation), validation_loss(problem, validation)
-    return Trial(network.cpu(), trained.steps, gain, gain * validation, gain * test, loss)
+    test = gain * recipe.final_outputs(network, split.test) if tested else None
+    return Trial(network.cpu(), trained.steps, gain, gain * validation, test, loss)
 
 
 def search(problem: Problem, designs: Sequence[Design], run: Run, reserve: float) -> list[Trial]:
@@ -57,7 +58,7 @@ def search(problem: Problem, designs: Sequence[Design], run: Run, reserve: float
         allowed = whole / 12 if not index else max(left / 3, min(left, whole / 4))
         began = time.monotonic()
         trial_run = _part_of(run, folder / f"{index} {design.name}", index, allowed)
-        trials.append(trial := run_trial(problem, design, trial_run))
+        trials.append(trial := run_trial(problem, design, trial_run, tested=not index))
         took[design] = time.monotonic() - began
         log.info("%s: validation loss %.3f after %d steps.", design.name, trial.loss, trial.steps)
     return trials

@@ -9,6 +9,7 @@ from trine.errors import InvalidInput
 from trine.runtime.onnx_graph import Array
 
 FEWEST = 8
+MOST_VALIDATED = 5000  # more would cost time and change no choice
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def split_of(
     if not test.size:
         train, test = hold_out(train, targets, kin, count, seed)
     if not validation.size:
-        train, validation = hold_out(train, targets, kin, count, seed + 1)
+        train, validation = hold_out(train, targets, kin, min(count, MOST_VALIDATED), seed + 1)
+    elif len(validation) > 2 * MOST_VALIDATED:
+        _, validation = hold_out(validation, targets, None, MOST_VALIDATED, seed)
     return Split(train, validation, test)
 
 

@@ -33,14 +33,19 @@ class Judge(nn.Module):
         return float((self.head(self.describe(images)).argmax(1) == labels).float().mean())
 
     def distance(self, real: Tensor, generated: Tensor) -> float:
-        """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2·(Σ₁Σ₂)^½) of the features: FID's formula, on this network."""
-        first, second = (self.describe(images).double().cpu() for images in (real, generated))
-        spreads = first.T.cov(), second.T.cov()
-        if not spreads[1].isfinite().all():
-            return float("nan")
-        overlap = torch.linalg.eigvals(spreads[0] @ spreads[1]).real.clamp(min=0).sqrt().sum()
-        shift = (first.mean(0) - second.mean(0)).square().sum()
-        return float(shift + spreads[0].trace() + spreads[1].trace() - 2 * overlap)
+        """FID's formula, on this network's features."""
+        return frechet_distance(self.describe(real), self.describe(generated))
+
+
+def frechet_distance(first: Tensor, second: Tensor) -> float:
+    """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2·(Σ₁Σ₂)^½) of two sets of feature vectors."""
+    first, second = first.double().cpu(), second.double().cpu()
+    spreads = first.T.cov(), second.T.cov()
+    if not spreads[1].isfinite().all():
+        return float("nan")
+    overlap = torch.linalg.eigvals(spreads[0] @ spreads[1]).real.clamp(min=0).sqrt().sum()
+    shift = (first.mean(0) - second.mean(0)).square().sum()
+    return float(shift + spreads[0].trace() + spreads[1].trace() - 2 * overlap)
 
 
 class JudgeRecipe(Recipe[Judge]):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from trine.errors import InvalidInput
 from trine.graphs.files.columns import raw_graph, targets_of
@@ -15,17 +14,16 @@ from trine.graphs.files.readers import is_document, read_graphs, read_nodes
 from trine.graphs.network import GraphNetwork
 from trine.graphs.nodes import with_known
 from trine.graphs.parsing import positions
-from trine.graphs.scores import measure
 from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.graphs.stored import load_graph
 from trine.graphs.structure import Graph, apart
 from trine.runtime.bundle import Bundle
 from trine.runtime.onnx_graph import Array
+from trine.runtime.result_tables import prediction_table
+from trine.runtime.scores import measure
 from trine.runtime.sessions import Runtime
 
 log = logging.getLogger(__name__)
-
-SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,8 @@ class Predicted:
 
     def table(self) -> pl.DataFrame:
         """A row for each row of the file. One that was skipped has only its `error`."""
-        if labels := self.spec.labels:
-            columns = {"label": np.take(labels, self.outputs.argmax(axis=1))}
-            columns |= {
-                f"probability_{name}": self.outputs[:, at] for at, name in enumerate(labels)
-            }
-        else:
-            columns = {"value": self.outputs[:, 0]}
-        answers, names, skipped = pl.DataFrame(columns), self.data.names, self.data.skipped
+        answers = prediction_table(self.outputs, self.spec.labels)
+        names, skipped = self.data.names, self.data.skipped
         if skipped:
             errors = pl.Series("error", [skipped.get(row) for row in range(len(names))])
             places = (errors.is_null().cum_sum().cast(pl.Int64) - 1).set(errors.is_not_null(), None)
@@ -118,24 +110,3 @@ def _joined(stored: Graph, given: Graph, rows: Array) -> Graph:
     if stored.known is not None:
         known = np.pad(stored.known, room, constant_values=np.nan)
     return Graph(x, edges, edge_x, known=known)
-
-
-def check_destination(out: Path, *inputs: Path | None) -> None:
-    if out.suffix.lower() not in (*SEPARATORS, ".parquet"):
-        raise InvalidInput(f"--out: {out.name} should end in .csv, .tsv or .parquet")
-    if out.exists() and any(each and out.samefile(each) for each in inputs):
-        raise InvalidInput(f"--out: {out.name} is an input; name another file")
-
-
-def write_table(table: pl.DataFrame, out: Path) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if (separator := SEPARATORS.get(out.suffix.lower())) is None:
-        table.write_parquet(out)
-        return
-    # A spreadsheet would run text such as =SUM(A1), unless an apostrophe leads it.
-    for name in table.select(cs.string()).columns:
-        cell = pl.col(name)
-        risky = cell.str.contains(r"^[=+\-@\t\r].") & cell.cast(pl.Float64, strict=False).is_null()
-        table = table.with_columns(pl.when(risky).then("'" + cell).otherwise(cell).alias(name))
-    table = table.rename(lambda name: f"'{name}" if name[0] in "=+-@" else name)
-    table.write_csv(out, separator=separator)
