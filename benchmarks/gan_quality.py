@@ -81,7 +81,7 @@ def dcgan_samples(train: Images, minutes: float) -> torch.Tensor:
     return ((samples + 1) * 127.5).round() / 127.5 - 1
 
 
-def fid(data: Path, minutes: float = 8) -> None:
+def fid(data: Path, minutes: float = 5) -> None:
     import timm  # not in the `bench` extra: its torchvision must match the build of PyTorch
 
     source = Source(find(data, "fashion-mnist"))

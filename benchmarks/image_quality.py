@@ -50,7 +50,7 @@ def write_binarized(data: Path, folder: Path) -> None:
         write_idx(folder, prefix, 255 * white, np.zeros(len(grey)))
 
 
-def rotations(data: Path, minutes: float = 6) -> None:
+def rotations(data: Path, minutes: float = 7) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         write_rotated(data, folder := Path(temporary) / "rotated")
         for forced in (True, False):
@@ -61,7 +61,7 @@ def rotations(data: Path, minutes: float = 6) -> None:
             print(f"Rotated MNIST, {manifest.spec['network']}: {error:.2%} errors", flush=True)
 
 
-def binarized(data: Path, minutes: float = 30) -> None:
+def binarized(data: Path, minutes: float = 9) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         write_binarized(data, folder := Path(temporary) / "binarized")
         run = Run(out=folder.with_name("model"), minutes=minutes)
