@@ -64,7 +64,7 @@ class Norms:
         spread += np.diag(spread.diagonal() * width / count + 1e-6)  # few images understate it
         mean, whitening = values.mean(axis=0), np.linalg.cholesky(np.linalg.inv(spread))
         own = np.linalg.norm((values - mean) @ whitening, axis=1)
-        least = GAUSSIAN_THRESHOLD * (1 + 2 * width / count)
+        least = GAUSSIAN_THRESHOLD * (1 + 2 * width / (count - 2))
         return cls(
             prototypes, mean, whitening, max(least, float(np.quantile(own, 1 - FALSE_ALARMS)))
         )

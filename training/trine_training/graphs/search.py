@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from trine.runtime.onnx_graph import Array
 from trine_training.graphs.judging import gain_of, validation_loss
@@ -50,12 +51,13 @@ def search(problem: Problem, designs: Sequence[Design], run: Run, reserve: float
     for stale in [] if run.resume else folder.glob("*.checkpoint"):
         stale.unlink()
     trials, took = list[Trial](), dict[Design, float]()
+    torch.optim.SGD([torch.zeros(1)])  # the first takes seconds, which no trial should pay for
     whole = run.seconds_left - reserve
     for index, design in enumerate(_plan(problem, designs, trials)):
         left = run.seconds_left - reserve
         if len(trials) > 1 and left < min(whole / 10, took.get(design, np.inf)):
             break
-        allowed = whole / 12 if not index else max(left / 3, min(left, whole / 4))
+        allowed = whole / 8 if not index else max(left / 3, min(left, whole / 4))
         began = time.monotonic()
         trial_run = _part_of(run, folder / f"{index} {design.name}", index, allowed)
         trials.append(trial := run_trial(problem, design, trial_run, tested=not index))
