@@ -1,4 +1,4 @@
-FROM python:3.12-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 
 # "[chem,cuda]" adds NVIDIA's libraries as wheels, so the host needs only the driver.
 ARG EXTRAS="[chem]"
@@ -11,7 +11,7 @@ RUN python -m venv /opt/trine \
     && /opt/trine/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}"
 
 
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-trixie
 
 RUN useradd --create-home --uid 10001 trine && install -d -o trine -g trine /models
 COPY --from=build /opt/trine /opt/trine

@@ -1,8 +1,7 @@
 # Each target sets up what it needs in .venv. Pass options as in: make serve ARGS="--port 9000"
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-TORCH := torch==2.13.0
 
 .PHONY: serve test lint bench constraints
 
@@ -20,9 +19,9 @@ lint: .venv/.test
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Needs uv. PyTorch is pinned above instead, so that pip may pick the build for its machine.
+# Needs uv. Moves every pin to its latest release.
 constraints:
-	uv export --quiet --all-extras --prune torch --no-hashes --no-emit-project --no-header \
+	uv export --quiet --all-extras --upgrade --no-hashes --no-emit-project --no-header \
 		--no-annotate --output-file constraints.txt
 
 $(BIN)/python:
@@ -33,5 +32,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) $(TORCH) --editable ".[chem,train,$*]"
+	$(INSTALL) --editable ".[chem,train,$*]"
 	touch $@ .venv/.serve

@@ -4,10 +4,8 @@ import time
 
 import torch
 from torch.nn import functional as F
-from torch_geometric.data import Batch, Data
-from torch_geometric.loader import DataLoader
-from torch_geometric.nn.models import AttentiveFP
 
+from benchmarks.pyg import Batch, Data, DataLoader, nn
 from trine.graphs.structure import apart
 from trine.runtime.cpus import usable_cpus
 from trine.runtime.scores import measure
@@ -48,7 +46,7 @@ def attentive_fp(problem: Problem, seed: int, minutes: float, metric: str) -> fl
     for width, batch_size in SETTINGS:
         torch.manual_seed(seed)
         widths = spec.features.width, width, len(spec.labels) or 1, spec.edge_features.width
-        network = AttentiveFP(*widths, num_layers=2, num_timesteps=2, dropout=0.2)
+        network = nn.AttentiveFP(*widths, num_layers=2, num_timesteps=2, dropout=0.2)
         optimizer = torch.optim.Adam(network.parameters(), 10**-2.5, weight_decay=1e-5, fused=True)
         deadline = time.monotonic() + 60 * minutes
         while time.monotonic() < deadline:

@@ -9,11 +9,10 @@ import torch
 import typer
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from torch_geometric import nn as pyg
-from torch_geometric.data import Batch, Data
-from torch_geometric.utils import degree
 
 from benchmarks import twins
+from benchmarks.pyg import Batch, Data, degree
+from benchmarks.pyg import nn as pyg
 from trine.images import png
 from trine.images.networks import Draw
 from trine_training.images.gan import LATENT_WIDTH

@@ -8,8 +8,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from torch_geometric import nn as pyg
 
+from benchmarks.pyg import nn as pyg
 from tests.random_graphs import CPU, STAR, WIDTH, graphs, inputs_of, random_graph, spec_with
 from trine.graphs.network import GraphNetwork
 from trine.graphs.structure import Graph, Groups, apart, merged

@@ -30,7 +30,7 @@ from trine.settings import Settings
     ],
 )
 def test_threads_follow_the_container_quota(tmp_path, monkeypatch, membership, files, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(32)), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 32)
     for name, text in {**files, "membership": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")

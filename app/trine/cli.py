@@ -124,7 +124,7 @@ Edges = Annotated[
 ]
 
 
-def _opened(model: str, settings: Settings) -> tuple["Bundle", "Runtime"]:
+def _opened(model: str, settings: Settings) -> tuple[Bundle, Runtime]:
     from trine.catalog import find_bundle
     from trine.runtime.sessions import Runtime
 

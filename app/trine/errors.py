@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
-
-Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class TrineError(Exception):
@@ -66,7 +63,7 @@ def explain(error: ValidationError, most: int = 5) -> str:
     return "; ".join(faults)
 
 
-def validated(kind: type[Checked], values: object) -> Checked:
+def validated[Checked: BaseModel](kind: type[Checked], values: object) -> Checked:
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -6,13 +6,13 @@ import os
 import pickle
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import torch
 
 from trine.errors import InvalidBundle
 from trine_training.options import Run
-from trine_training.recipe import Network, Objective, Recipe
+from trine_training.recipe import Objective, Recipe
 
 FORMAT_VERSION = 2  # 1 lacks the history
 
@@ -26,7 +26,7 @@ class Progress:
     history: list[tuple[int, float, float]] = field(default_factory=list)
 
 
-class TrainingState(Generic[Network]):
+class TrainingState[Network: torch.nn.Module]:
     def __init__(self, recipe: Recipe[Network], objectives: list[Objective], run: Run) -> None:
         self.progress = Progress()
         self.network = recipe.network

@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from dataclasses import dataclass
-from typing import Generic
 
 import torch
 from rich.console import Console
@@ -14,7 +13,7 @@ from trine.errors import InvalidInput
 from trine.runtime.cpus import usable_cpus
 from trine_training.checkpoint import TrainingState
 from trine_training.options import Run
-from trine_training.recipe import Network, Objective, Recipe
+from trine_training.recipe import Objective, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ SGD_RATE = 0.1
 
 
 @dataclass(frozen=True)
-class Trained(Generic[Network]):
+class Trained[Network: torch.nn.Module]:
     network: Network  # the best on validation data, on the CPU and in evaluation mode
     steps: int
     loss: float  # on validation data
@@ -44,13 +43,13 @@ def gains_from_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def fit(recipe: Recipe[Network], run: Run) -> Trained[Network]:
+def fit[Network: torch.nn.Module](recipe: Recipe[Network], run: Run) -> Trained[Network]:
     """Train until the run's steps or minutes are spent, and return the best weights."""
     torch.set_num_threads(usable_cpus())
     return _Trainer(recipe, run).fit()
 
 
-class _Trainer(Generic[Network]):
+class _Trainer[Network: torch.nn.Module]:
     def __init__(self, recipe: Recipe[Network], run: Run) -> None:
         self.recipe, self.run, self.tuning = recipe, run, recipe.tuning
         self.objectives = recipe.objectives()

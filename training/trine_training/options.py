@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 
@@ -14,7 +14,6 @@ from trine.runtime.bundle import Provenance, check_replaceable
 from trine.settings import DeviceChoice
 
 OptimizerName = Literal["adamw", "sgd"]
-Turn = TypeVar("Turn")
 DEFAULT_MINUTES = 10.0
 
 
@@ -59,7 +58,7 @@ class Run:
     def seconds_left(self) -> float:
         return self.started + self.seconds - time.monotonic()
 
-    def while_time_lasts(self, turns: Iterable[Turn], spare: float = 0) -> Iterator[Turn]:
+    def while_time_lasts[Turn](self, turns: Iterable[Turn], spare: float = 0) -> Iterator[Turn]:
         """Yield the first turn, and then more while the budget has room for another and `spare`."""
         for turn in turns:
             began = time.monotonic()

@@ -6,14 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
 
 from trine.runtime.onnx_graph import Array
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +35,7 @@ class Objective:
     loss: Callable[[int], Tensor]
 
 
-class Recipe(ABC, Generic[Network]):
+class Recipe[Network: nn.Module](ABC):
     network: Network  # on the training device
     tuning: Tuning
     fingerprint: str  # of the data; a checkpoint resumes only on the same

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator
-from typing import Any, TypeVar
+from typing import Any
 
 import simdjson
 from fastapi import Request
@@ -19,8 +19,6 @@ MOST_FIELDS = 100
 INLINE_BYTES = 50_000
 GRAPH_FIELDS = ("graph", "graphs")
 
-Body = TypeVar("Body", bound=BaseModel)
-
 
 class FormBody(BaseModel):
     """A body that comes as multipart/form-data."""
@@ -36,7 +34,7 @@ async def _chunks(request: Request, most: int) -> AsyncGenerator[bytes]:
         yield chunk
 
 
-async def _read_form(request: Request, kind: type[Body]) -> Body:
+async def _read_form[Body: BaseModel](request: Request, kind: type[Body]) -> Body:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise InvalidInput("send the file as multipart/form-data, as `curl -F file=@en.json` does")
     parser = MultiPartParser(request.headers, _chunks(request, MOST_FORM_BYTES), max_files=5)
@@ -48,7 +46,7 @@ async def _read_form(request: Request, kind: type[Body]) -> Body:
     return validated(kind, {name: value for name, value in form.items() if value != ""})
 
 
-async def read_body(request: Request, kind: type[Body]) -> Body:
+async def read_body[Body: BaseModel](request: Request, kind: type[Body]) -> Body:
     if issubclass(kind, FormBody):
         return await _read_form(request, kind)
     chunks = [chunk async for chunk in _chunks(request, MOST_BYTES)]
@@ -56,7 +54,7 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
     return await offload(lambda: _from_json(b"".join(chunks), kind), inline=size < INLINE_BYTES)
 
 
-def _from_json(content: bytes, kind: type[Body]) -> Body:
+def _from_json[Body: BaseModel](content: bytes, kind: type[Body]) -> Body:
     try:
         document = _parsed(content or b"{}")
     except (ValueError, KeyError, RecursionError) as error:
@@ -69,7 +67,7 @@ def _from_json(content: bytes, kind: type[Body]) -> Body:
 def _parsed(content: bytes) -> Any:
     try:
         document = simdjson.Parser().parse(content)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         # Python writes NaN, which is not JSON. Read on, so that validation can name its place.
         plain = json.loads(content)
         json.dumps(plain, ensure_ascii=False).encode()  # refuses half a surrogate pair

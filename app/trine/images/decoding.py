@@ -83,7 +83,7 @@ def _from_base64(text: str, place: str) -> Image.Image:
         raise TooLarge(f"{place}: is over the limit of {MOST_BYTES // 2**20} MiB")
     try:
         content = base64.b64decode(text.rpartition(",")[2])
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise InvalidInput(f"{place}: should be an image file in base64") from None
     return opened(io.BytesIO(content), place)
 

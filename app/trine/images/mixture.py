@@ -3,12 +3,10 @@
 Training passes `torch` for `xp`, and serving passes `numpy`.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 COMPONENTS = 5
 LOWEST_LOG_SCALE = -7.0
-
-Values = TypeVar("Values")
 
 
 def couplings(channel: int) -> range:
@@ -22,7 +20,7 @@ def parts_of(channels: int) -> int:
     return 1 + 2 * channels + couplings(channels).start
 
 
-def log_probability(xp: Any, mixture: Values, pixels: Values) -> Values:
+def log_probability[Values](xp: Any, mixture: Values, pixels: Values) -> Values:
     """log Σ_k π_k·Π_c [σ((x + δ − μ)/s) − σ((x − δ − μ)/s)], with x in [−1, 1] and δ = 1/255.
 
     mixture: [..., parts·components]; pixels: [..., channels] of levels as floats.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
@@ -27,7 +27,6 @@ Task = Literal[
     "image-generation",
     "image-classification",
 ]
-Spec = TypeVar("Spec", bound=BaseModel)
 
 
 class Provenance(BaseModel):
@@ -81,7 +80,7 @@ class Bundle:
     def name(self) -> str:
         return self.folder.name
 
-    def spec(self, kind: type[Spec]) -> Spec:
+    def spec[Spec: BaseModel](self, kind: type[Spec]) -> Spec:
         try:
             return kind.model_validate(self.manifest.spec)
         except ValidationError as error:

@@ -9,7 +9,7 @@ def usable_cpus(
     cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> int:
     """The affinity mask's size, cut to the tightest quota of this process's control groups."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = os.process_cpu_count()
     quotas = [_quota(folder) for folder in _control_groups(cgroups, membership)]
     # Rounded down: a thread more than the quota pays for gets the whole group throttled.
     return max(1, math.floor(min([allowed or 1, *quotas])))

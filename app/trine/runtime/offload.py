@@ -2,11 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
-
-Value = TypeVar("Value")
 
 
-async def offload(work: Callable[[], Value], *, inline: bool) -> Value:
+async def offload[Value](work: Callable[[], Value], *, inline: bool) -> Value:
     """Run `work` on a thread, unless it is so short that the hand-over would cost more."""
     return work() if inline else await asyncio.to_thread(work)

@@ -8,15 +8,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from trine.errors import Overloaded
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-class Job(Generic[Item, Result]):
+class Job[Item, Result]:
     """One request's items. Its future is done when each has a result, or one has failed."""
 
     def __init__(self, items: Sequence[Item], costs: Sequence[int]) -> None:
@@ -38,7 +35,7 @@ class Job(Generic[Item, Result]):
 
 
 @dataclass(frozen=True, slots=True)
-class Ticket(Generic[Item, Result]):
+class Ticket[Item, Result]:
     """One item in a worker's hands."""
 
     job: Job[Item, Result]
@@ -56,7 +53,7 @@ class Ticket(Generic[Item, Result]):
         self.job.finish(self.index, result)
 
 
-class WorkQueue(Generic[Item, Result]):
+class WorkQueue[Item, Result]:
     """Hands out items from each waiting job in turn, so a large job cannot hold up a small one.
 
     `capacity` bounds the summed cost of what waits. An empty queue takes any job: the size of
@@ -158,7 +155,7 @@ class WorkQueue(Generic[Item, Result]):
                 job.untaken.clear()
 
 
-class Batcher(WorkQueue[Item, Result]):
+class Batcher[Item, Result](WorkQueue[Item, Result]):
     """Runs whatever waits as one batch, of a summed cost up to `budget`.
 
     It never waits to fill a batch: batches grow by themselves while the workers are busy.

@@ -1,12 +1,9 @@
 """The loaded models, and which of them answers a request."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from trine.errors import InvalidInput, UnknownModel, listing
 from trine.runtime.model import Model
-
-Kind = TypeVar("Kind", bound=Model)
 
 
 class Registry:
@@ -21,10 +18,10 @@ class Registry:
             raise UnknownModel(f"no model is named {name!r}; loaded: {listing(self._models)}")
         return self._models[name]
 
-    def all(self, kind: type[Kind]) -> list[Kind]:
+    def all[Kind: Model](self, kind: type[Kind]) -> list[Kind]:
         return [model for model in self if isinstance(model, kind)]
 
-    def select(
+    def select[Kind: Model](
         self, kind: type[Kind], name: str | None, fits: Callable[[Kind], bool] = lambda _: True
     ) -> Kind:
         """The named model, or else the only one of its kind that fits the input."""

@@ -58,7 +58,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
                     ticket.job.fail(error)
                 batch = Batch(self._sessions, self._budget)
 
-    def _admissible(self, batch: "Batch") -> list[Ticket[Sentence, Hypothesis]]:
+    def _admissible(self, batch: Batch) -> list[Ticket[Sentence, Hypothesis]]:
         rows = sum(len(running.rows) for running in batch.running)
         longest = max((running.source_length for running in batch.running), default=0)
 

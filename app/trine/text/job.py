@@ -69,7 +69,7 @@ class Job:
         self.sentences = len(self._work)
 
     @classmethod
-    async def of(cls, router: Router, request: TranslateRequest) -> "Job":
+    async def of(cls, router: Router, request: TranslateRequest) -> Job:
         def read() -> Job:
             return cls(router, [Source.read(text, request.format) for text in texts], request)
 

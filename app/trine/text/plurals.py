@@ -18,7 +18,7 @@ NUMBERS = (1, *range(5, 120), 2, 3, 4)  # models often spell out the smallest
 def _locale(code: str) -> Locale:
     try:
         return Locale.parse(language(code))
-    except (UnknownLocaleError, ValueError):
+    except UnknownLocaleError, ValueError:
         return Locale("en")
 
 

@@ -37,7 +37,7 @@ def convolves_whole(problem: Problem) -> bool:
     return not is_large(problem) or 64 * len(inputs.neighbours.members) + values <= WHOLE_PRODUCT
 
 
-def recipe_for(problem: Problem, design: Design, run: Run) -> "GraphRecipe":
+def recipe_for(problem: Problem, design: Design, run: Run) -> GraphRecipe:
     if problem.pooled:
         return ManyGraphs(problem, design, run)
     whole = design.plain or not is_large(problem)

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from torch import nn
 
 from trine.images import png
 from trine.runtime.onnx_graph import Array
-from trine_training.recipe import Network, Recipe
+from trine_training.recipe import Recipe
 
 PREVIEWS = 16
 
 
-class ImageRecipe(Recipe[Network]):
+class ImageRecipe[Network: nn.Module](Recipe[Network]):
     @abstractmethod
     def previews(self, network: Network) -> list[Array]:
         """Samples from the same noise each time, or none."""

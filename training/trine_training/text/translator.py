@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import sacrebleu
@@ -43,7 +42,6 @@ LONGEST_SENTENCE = 128  # tokens
 HEAD_WIDTH = 64
 SCORING_BEAMS = 4
 
-Side = TypeVar("Side")
 Example = tuple[list[int], list[int]]
 Batch = tuple[Tensor, Tensor]  # sources, and targets from START to END, both padded
 
@@ -87,7 +85,7 @@ def architecture(config: TranslatorConfig, tokens: int) -> Architecture:
     )
 
 
-def oriented(pairs: Sequence[tuple[Side, Side]], ways: int) -> list[list[tuple[Side, Side]]]:
+def oriented[Side](pairs: Sequence[tuple[Side, Side]], ways: int) -> list[list[tuple[Side, Side]]]:
     """The pairs as each direction reads them. A second direction is the reverse of the first."""
     return [list(pairs), [(target, source) for source, target in pairs]][:ways]
 

@@ -56,7 +56,7 @@ def _load(file: File) -> tuple[list[Statement], str]:
         try:
             key, value = (openstep_plist.loads(found[group]) for group in (2, 3))
             value.encode()
-        except (openstep_plist.ParseError, UnicodeError):
+        except openstep_plist.ParseError, UnicodeError:
             break
         statements.append(Statement(key, value, found[1], found[3], found[4]))
         at = found.end()

@@ -4,12 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from trine.errors import InvalidInput
 from trine.text.markup.reader import Source
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class Work:
     changed: dict[str, str] = field(default_factory=dict)  # by key: kept, for another source
 
 
-def interleaved(
+def interleaved[Item](
     existing: Sequence[Item], wanted: Sequence[Item], key: Callable[[Item], Hashable]
 ) -> list[Item]:
     """All that exists, in order, with each missing item after the one it follows in `wanted`."""

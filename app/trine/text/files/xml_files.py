@@ -3,7 +3,6 @@
 import copy
 import html
 import re
-from typing import TypeAlias
 
 from lxml import etree
 
@@ -11,7 +10,7 @@ from trine.errors import InvalidInput
 from trine.text.files.work import File
 from trine.text.markup.dialect import Dialect
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 
 # Elements that hold native code or a protected value.
 NATIVE = (

@@ -12,7 +12,7 @@ WORD = regex.compile(rf"{WORD_CHARACTER}+|\S")
 
 @dataclass(slots=True)
 class _Node:
-    following: dict[str, "_Node"] = field(default_factory=dict)
+    following: dict[str, _Node] = field(default_factory=dict)
     terms: dict[str, str] = field(default_factory=dict)
 
 

@@ -23,7 +23,7 @@ class Source:
     embedded: Dialect = PLAIN  # of HTML within Markdown
 
     @classmethod
-    def read(cls, text: str, format: Format = "text", count: int | None = None) -> "Source":
+    def read(cls, text: str, format: Format = "text", count: int | None = None) -> Source:
         if format == "text":
             return cls([Token(Kind.PROSE, text)], count=count)
         if format == "html":

@@ -34,7 +34,7 @@ class Token:
     sample: str = ""  # words that can take a KEPT token's place in front of the model
     numeric: bool = False  # it will be filled with a number
     ordered: bool = False  # it is filled by position, so it may not pass another such token
-    branches: list["Part"] | None = None  # an ICU message's own tokens, in place of `text`
+    branches: list[Part] | None = None  # an ICU message's own tokens, in place of `text`
 
 
 @dataclass(slots=True)

@@ -20,9 +20,9 @@ class Span:
     end: int
     opening: Token | None
     closing: Token | None = None
-    children: list["Span"] = field(default_factory=list)
+    children: list[Span] = field(default_factory=list)
 
-    def descendants(self) -> Iterator["Span"]:
+    def descendants(self) -> Iterator[Span]:
         for child in self.children:
             yield child
             yield from child.descendants()
@@ -36,7 +36,7 @@ class Line:
     escape: Callable[[str], str]
 
     @classmethod
-    def of(cls, tokens: list[Token]) -> "Line":
+    def of(cls, tokens: list[Token]) -> Line:
         text, holes, stack = "", dict[str, list[Token]](), [Span(0, 0, None)]
         joint: list[Token] | None = None  # the prose since the last hole, if no tag came between
         for token in tokens:

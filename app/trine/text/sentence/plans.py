@@ -5,15 +5,13 @@ A plan is a generator: it yields what it needs decoded, and is sent the results.
 
 from collections.abc import Generator, Iterable
 from itertools import islice
-from typing import TypeVar
 
 from trine.text.search import Hypothesis, Sentence
 
-Value = TypeVar("Value")
-Plan = Generator[list[Sentence], list[Hypothesis], Value]
+type Plan[Value] = Generator[list[Sentence], list[Hypothesis], Value]
 
 
-def together(plans: Iterable[Plan[Value]]) -> Plan[list[Value]]:
+def together[Value](plans: Iterable[Plan[Value]]) -> Plan[list[Value]]:
     """Advance all plans in step, with one batch for each round."""
     waiting, values = dict(enumerate(plans)), dict[int, Value]()
     answers: dict[int, list[Hypothesis]] = {}

@@ -40,7 +40,7 @@ class Masked:
         holes: Mapping[str, list[Token]],
         style: Style,
         samples: Callable[[str], bool] | None,
-    ) -> "Masked":
+    ) -> Masked:
         """With `samples`, a token's own words are preferred where that test accepts them."""
         chosen: dict[str, str] = {}
         for hole in HOLE.findall(source):
