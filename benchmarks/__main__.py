@@ -14,6 +14,7 @@ from benchmarks import (
     image_quality,
     memory,
     served,
+    text_quality,
     translation,
 )
 from benchmarks.harness import find
@@ -35,6 +36,10 @@ def main(
             "quality": lambda: translation.quality(news(), Path(models)),
             "guarantees": lambda: documents.guarantees(news(), Path(models), rounds),
             "document": lambda: documents.long_document(news(), Path(models)),
+            "multi30k": lambda: text_quality.multi30k(data),
+            "tuning": lambda: text_quality.tuning(data, Path(models), rounds),
+            "everyday": lambda: text_quality.everyday(data, Path(models), rounds),
+            "language": lambda: text_quality.language_models(data),
             "graphs": lambda: served.graphs(rounds),
             "layers": lambda: graph_quality.layers(data),
             "citations": lambda: graph_quality.citations(data),

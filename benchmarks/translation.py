@@ -25,8 +25,10 @@ def news(data: Path) -> tuple[list[str], list[str]]:
     return english.rstrip("\n").split("\n"), german.rstrip("\n").split("\n")
 
 
-def over_http(server: Server, texts: list[str], beams: int = 1) -> list[str]:
-    body = {"model": "t5-small", "text": texts, "source": "en", "target": "de", "beams": beams}
+def over_http(
+    server: Server, texts: list[str], beams: int = 1, model: str = "t5-small"
+) -> list[str]:
+    body = {"model": model, "text": texts, "source": "en", "target": "de", "beams": beams}
     return [each["text"] for each in server.post("/v1/translate", body)["translations"]]
 
 

@@ -133,7 +133,7 @@ def test_an_upload_opens_no_other_file(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.json", '{"a": "b",\n}', "line 2"),
+        ("a.json", '{"a": "b",\n"c"}', "line 2"),
         ("a.json", '{"a": "b", "a": "c"}', "repeats the key a"),
         ("a.yml", "a: b\n c: d", "line 2"),
         ("a.po", 'msgid "a"\nmsgstr "b', "line 2"),

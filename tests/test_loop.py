@@ -55,6 +55,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, monkey
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "TRAINING_PER_CHECKPOINT", 0)
     unbroken = fit(Line(), run(tmp_path / "a", steps=40))
     with pytest.raises(KeyboardInterrupt):
         fit(Line(crash), run(tmp_path / "b", steps=40))

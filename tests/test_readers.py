@@ -8,19 +8,20 @@ from PIL import Image
 
 from tests import tiny
 from trine.errors import InvalidInput
+from trine.text.corpus import read_pairs
 from trine_training.images.data import Source, read_image_set
 from trine_training.images.folders import read_folder
-from trine_training.text.data import hold_out, read_pairs
+from trine_training.text.data import hold_out
 
 
 def test_sentence_pairs_as_people_save_them(tmp_path):
     text = "\ufeffMy pairs\nDE\tEN\r\n\r\nJa.\tYes.\r\nJa.\tYes.\nLeer\t\n"
     text += '"Sag ""ja""."\t"Yes"\tcredit\n'
     (file := tmp_path / "pairs.tsv.gz").write_bytes(gzip.compress(text.encode()))
-    assert read_pairs(file, "en", "de") == [("Yes.", "Ja."), ("Yes", 'Sag "ja".')]
+    assert read_pairs([file], "en", "de") == [("Yes.", "Ja."), ("Yes", 'Sag "ja".')]
     (file := tmp_path / "pairs.tsv").write_text("a\tb\nc, d\n")
     with pytest.raises(InvalidInput, match="line 2"):
-        read_pairs(file, "en", "de")
+        read_pairs([file], "en", "de")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,7 @@ def test_sentence_pairs_as_people_save_them(tmp_path):
 )
 def test_quotation_marks_in_sentences_survive(tmp_path, text):
     (file := tmp_path / "pairs.tsv").write_text(text)
-    assert read_pairs(file, "en", "de") == [('"Go", he said.', '"Geh"')]
+    assert read_pairs([file], "en", "de") == [('"Go", he said.', '"Geh"')]
 
 
 def test_held_out_pairs_share_no_sentence_with_the_rest():

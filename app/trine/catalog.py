@@ -18,6 +18,7 @@ from trine.runtime.model import Model
 from trine.runtime.registry import Registry
 from trine.runtime.sessions import Runtime
 from trine.settings import Settings
+from trine.text.generation.model import LanguageModel
 from trine.text.spec import language
 from trine.text.translator import Translator
 
@@ -28,6 +29,7 @@ FIRST_PULL_TARGETS = ("de", "fr", "ro")
 
 MODELS: dict[Task, Callable[[Bundle, Runtime], Model]] = {
     "translation": lambda bundle, runtime: Translator(bundle).start(runtime),
+    "text-generation": LanguageModel,
     "node-classification": NodeModel,
     "node-regression": NodeModel,
     "graph-classification": WholeGraphModel,

@@ -140,16 +140,19 @@ def predict(
     models: Models = None,
     device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
 ) -> None:
-    """Write a table with a row for each node, graph or molecule, or each image of a folder."""
+    """Write a table with a row for each node, graph, molecule, image or line of text."""
     from trine.catalog import load_model
     from trine.graphs.files import command as graphs
     from trine.images import command as images
     from trine.runtime.result_tables import check_destination, write_table
+    from trine.text import evaluation as text
 
     check_destination(out, data, edges)
     bundle, runtime = _opened(model, settings_with(models=models, device=device))
     if bundle.manifest.task.startswith("image"):
         table = images.predict(load_model(bundle.folder, runtime), data)
+    elif bundle.manifest.task in ("translation", "text-generation"):
+        table = text.predict(bundle, runtime, data)
     else:
         table = graphs.predict(bundle, runtime, data, edges).table()
     write_table(table, out)
@@ -159,18 +162,40 @@ def predict(
 @app.command()
 def evaluate(
     model: ModelName,
-    data: Data,
+    data: Annotated[
+        list[Path], typer.Argument(exists=True, help="As for training: a file or folder, or two.")
+    ],
     edges: Edges = None,
-    target: Annotated[str | None, typer.Option(help="Default: the one it was trained on.")] = None,
+    source: Annotated[str | None, typer.Option(help="A translator's source language.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The column or language. Default: the model's own.")
+    ] = None,
+    beams: Annotated[int, typer.Option(help="Of a translator's search.")] = 4,
+    record: Annotated[
+        str | None, typer.Option(help="Add the scores to the model's card, under this name.")
+    ] = None,
     models: Models = None,
     device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
 ) -> None:
-    """Score a graph model on a file's labelled rows, or on those that `split` marks `test`."""
+    """Score a text or graph model on a file. Where `split` marks rows `test`, only those count."""
     from trine.graphs.files import command as graphs
+    from trine.text import evaluation as text
 
     bundle, runtime = _opened(model, settings_with(models=models, device=device))
-    for name, value in graphs.predict(bundle, runtime, data, edges).scores(target).items():
-        typer.echo(f"{name}: {round(value, 4)}")
+    task, lines = bundle.manifest.task, None
+    if task == "translation":
+        sys.setswitchinterval(SWITCH_SECONDS)
+        scores, lines = text.evaluate_translator(bundle, runtime, data, source, target, beams)
+    elif data[1:]:
+        raise InvalidInput(f"{bundle.name} is scored on one file, and not on {len(data)}")
+    elif task == "text-generation":
+        scores = text.evaluate_language_model(bundle, runtime, data[0])
+    else:
+        scores = graphs.predict(bundle, runtime, data[0], edges).scores(target)
+    scores = {name: round(value, 4) for name, value in scores.items()}
+    typer.echo("\n".join(lines or (f"{name}: {value}" for name, value in scores.items())))
+    if record:
+        bundle.record({f"{record}_{name}": value for name, value in scores.items()})
 
 
 @app.command()

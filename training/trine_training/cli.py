@@ -1,15 +1,17 @@
 """The `trine train` commands."""
 
 import inspect
+import logging
 import shlex
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import JsonValue
 
+from trine.errors import InvalidInput
 from trine.runtime.bundle import Provenance
 from trine.settings import DeviceChoice
 from trine_training.graphs.command import Choices, train_graphs, train_nodes
@@ -20,8 +22,15 @@ from trine_training.images.classifier_recipe import ClassifierConfig, train_clas
 from trine_training.images.data import Source
 from trine_training.images.gan_recipe import GanConfig, train_gan
 from trine_training.images.pixel_recipe import PixelConfig, train_pixels
-from trine_training.options import OptimizerName, Run
-from trine_training.text.translator import TranslatorConfig, train_translator
+from trine_training.options import Run
+from trine_training.recipe import OptimizerName
+from trine_training.team import Team
+from trine_training.text.distillation import distil
+from trine_training.text.fine_tuning import fine_tune
+from trine_training.text.language_model import NetworkName, train_language_model
+from trine_training.text.sizes import Sizes
+from trine_training.text.starting_points import translator_named
+from trine_training.text.translator import Corpus, train_translator
 
 app = typer.Typer(
     help="Train a model and export it as a bundle.",
@@ -50,7 +59,9 @@ class SharedOptions:
     seed: Annotated[int, shared("Seeds the split, weights and batches.", min=0, max=2**32)] = 0
     device: Annotated[DeviceChoice, shared("`auto` takes CUDA if PyTorch finds it.")] = "auto"
     resume: Annotated[bool, shared("Go on from OUT.checkpoint.", "--resume")] = False
-    optimizer: Annotated[OptimizerName, shared("SGD has Nesterov momentum.")] = "adamw"
+    optimizer: Annotated[
+        OptimizerName | None, shared("Default: Muon for new text models, else AdamW.")
+    ] = None
     learning_rate: Annotated[float | None, shared("The schedule's peak.", min=1e-9)] = None
     credit: Annotated[str | None, shared("The data's source and licence, to record.")] = None
 
@@ -63,7 +74,7 @@ def columns(text: str, *flags: str) -> Any:
     return typer.Option(*flags, help=text, rich_help_panel="Columns")
 
 
-def network(text: str, *flags: str) -> Any:
+def structure(text: str, *flags: str) -> Any:
     return typer.Option(*flags, help=text, rich_help_panel="Network")
 
 
@@ -77,14 +88,14 @@ class GraphOptions:
     categorical: Annotated[str | None, columns("Columns whose numbers are codes.")] = None
     directed: Annotated[bool, columns("Edges run from source to target.", "--directed")] = False
     layer: Annotated[
-        Literal["auto", LayerName], network("`auto` searches, and may join several.")
+        Literal["auto", LayerName], structure("`auto` searches, and may join several.")
     ] = "auto"
     width: Annotated[int | None, size("Features of each node.")] = None
     layers: Annotated[int | None, size("How many layers, or recurrent steps.")] = None
-    aggregation: Annotated[Aggregation | None, network("Of messages, and of a graph's nodes.")] = (
-        None
-    )
-    recurrent: Annotated[bool, network("All layers share their weights.", "--recurrent")] = False
+    aggregation: Annotated[
+        Aggregation | None, structure("Of messages, and of a graph's nodes.")
+    ] = None
+    recurrent: Annotated[bool, structure("All layers share their weights.", "--recurrent")] = False
 
     def reading(self, target: str | None) -> Reading:
         return Reading(
@@ -128,7 +139,10 @@ def command(own: Callable[..., None]) -> Callable[..., None]:
         common = taken(SharedOptions)
         provenance.credit = common.pop("credit")
         grouped = {key: group(**taken(group)) for key, group in groups.items()}
-        own(Run(**common, **(context.obj or {}), provenance=provenance), **values, **grouped)
+        run = Run(**common, **(context.obj or {}), provenance=provenance)
+        team = Team.assemble(cuda=run.torch_device.type == "cuda")
+        logging.disable(logging.NOTSET if team.leads else logging.INFO)
+        own(replace(run, team=team), **values, **grouped)
 
     context = inspect.signature(invoke).parameters["context"]
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
@@ -143,19 +157,28 @@ def recorded(name: str, parameters: list[inspect.Parameter], values: dict[str, A
     words, options, data = ["trine", "train", name], dict[str, JsonValue](), []
     for parameter in parameters:
         key, value = parameter.name, values[parameter.name]
-        if isinstance(value, Path):
-            value = value.resolve().name
-            data += [] if key == "out" else [value]
+        if key in ("start", "teacher") and value and Path(value).exists():
+            value = Path(value).resolve().name
+        paths = [x.resolve().name for x in _listed(value) if isinstance(x, Path)]
+        if paths:
+            value = paths if paths[1:] else paths[0]
+            data += [] if key == "out" else paths
         if key != "credit":
             options[key] = value
-        flag = f"--{key.replace('_', '-')}"
+        flag = "--from" if key == "start" else f"--{key.replace('_', '-')}"
         if key == "data":
-            words.append(value)
+            words += paths
         elif value is False and parameter.default is None:
             words.append(f"--no-{flag[2:]}")
+        elif value is True:
+            words.append(flag)
         elif value != parameter.default:
-            words += [flag] if value is True else [flag, str(value).removesuffix(".0")]
+            words += [x for each in _listed(value) for x in (flag, str(each).removesuffix(".0"))]
     return Provenance(command=shlex.join(words), data=data, options=options)
+
+
+def _listed(value: object) -> Sequence[object]:
+    return value if isinstance(value, list) else [value]
 
 
 ImageFolder = Annotated[
@@ -166,46 +189,80 @@ Labels = Annotated[str | None, typer.Option(help="Class names in order, separate
 Side = Annotated[
     int | None, typer.Option("--size", min=4, max=64, help="Default: the images' own, or else 32.")
 ]
-Width = Annotated[int, size("Features of each node or token.")]
 Depth = Annotated[int, size("How many layers.")]
 Channels = Annotated[int, size("Features of each pixel.")]
+
+
+@dataclass(kw_only=True)
+class TextOptions:
+    vocabulary: Annotated[int | None, size("The most tokens.")] = None
+    width: Annotated[int | None, size("Default: 128 or 256, by the data and the budget.")] = None
+    dropout: Annotated[
+        float | None,
+        typer.Option(min=0, max=0.9, rich_help_panel="Network", help="Default: likewise."),
+    ] = None
+    batch_tokens: Annotated[int | None, size("In each step of each process.")] = None
 
 
 @command
 def translator(
     run: Run,
-    data: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="source<TAB>target")],
+    options: TextOptions,
+    data: Annotated[
+        list[Path],
+        typer.Argument(exists=True, dir_okay=False, help="TSV, CSV, TMX, PO, or two text files."),
+    ],
     source: Annotated[str, typer.Option(help="The first column's language code.")],
     target: Annotated[str, typer.Option(help="The second column's language code.")],
     test: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="Pairs for the final score.")
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="Pairs to score on. Twice for two files."),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", help="Fine-tune this model, folder or hub id.")
+    ] = None,
+    teacher: Annotated[
+        str | None,
+        typer.Option(help="Learn its translations of DATA, even plain text."),
     ] = None,
     both_directions: Annotated[
         bool, typer.Option("--both-directions", help="Learn target to source too.")
     ] = False,
-    vocabulary: Annotated[int, size("The most tokens.")] = TranslatorConfig.vocabulary,
-    width: Width = TranslatorConfig.width,
-    encoder_layers: Depth = TranslatorConfig.encoder_layers,
-    decoder_layers: Depth = TranslatorConfig.decoder_layers,
-    dropout: Annotated[
-        float,
-        typer.Option(min=0, max=0.9, rich_help_panel="Network", help="Raise for little data."),
-    ] = TranslatorConfig.dropout,
+    encoder_layers: Annotated[int | None, size("Default: 4, or 6 with a teacher.")] = None,
+    decoder_layers: Annotated[int | None, size("Default: 2, or 1 with a teacher.")] = None,
 ) -> None:
-    """A Transformer, from sentence pairs."""
-    config = TranslatorConfig(
-        data=data,
-        source=source,
-        target=target,
-        test=test,
-        both_directions=both_directions,
-        vocabulary=vocabulary,
-        width=width,
-        encoder_layers=encoder_layers,
-        decoder_layers=decoder_layers,
-        dropout=dropout,
-    )
-    train_translator(config, run)
+    """A Transformer, from sentence pairs: from scratch, fine-tuned, or distilled."""
+    corpus = Corpus(data=data, source=source, target=target, test=test or ())
+    sizes = Sizes(**vars(options), encoder_layers=encoder_layers, decoder_layers=decoder_layers)
+    if start and (teacher or both_directions):
+        raise InvalidInput("--from goes with neither --teacher nor --both-directions")
+    if teacher:
+        with translator_named(teacher, corpus.way) as model:
+            distil(model, corpus, sizes, run, both=both_directions)
+        return
+    parts = corpus.parts(run.seed)
+    if start:
+        with translator_named(start, corpus.way) as model:
+            fine_tune(model, parts, corpus.way, sizes, run)
+    else:
+        train_translator(parts, corpus.way, sizes, run, both=both_directions)
+
+
+@command
+def language_model(
+    run: Run,
+    options: TextOptions,
+    data: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A sentence or paragraph a line.")
+    ],
+    test: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Lines for the final score.")
+    ] = None,
+    network: Annotated[NetworkName, structure("The RNN is an LSTM.")] = "transformer",
+    layers: Annotated[int | None, size("Default: 3, or 2 for the RNN.")] = None,
+) -> None:
+    """A model that continues and scores text."""
+    train_language_model(data, test, network, Sizes(**vars(options), decoder_layers=layers), run)
 
 
 @command
@@ -288,7 +345,7 @@ def image_classifier(
     channels: Channels = ClassifierConfig.channels,
     rotations: Annotated[
         bool | None,
-        network("Ignore quarter turns, or not. Default: try both.", "--rotations/--no-rotations"),
+        structure("Ignore quarter turns, or not. Default: try both.", "--rotations/--no-rotations"),
     ] = None,
 ) -> None:
     """A CNN, or a p4 network that gives a turned image the same answer."""

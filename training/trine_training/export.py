@@ -35,6 +35,7 @@ def export(
     score: Callable[[Bundle, Runtime], dict[str, float]],
 ) -> Bundle:
     """`compare` must use shapes that `write` never saw. Scores come from the CPU's defaults."""
+    run.team.dismiss()
     cuda = run.torch_device.type == "cuda"
     device = torch.cuda.get_device_name() if cuda else "CPU"
     provenance = run.provenance.model_copy(update={"steps": steps, "trained_on": device})

@@ -3,21 +3,24 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from torch.optim import Optimizer
 
 from trine.errors import InvalidInput
-from trine.runtime.cpus import usable_cpus
 from trine_training.checkpoint import TrainingState
 from trine_training.options import Run
-from trine_training.recipe import Objective, Recipe
+from trine_training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 20
+TRAINING_PER_CHECKPOINT = 50  # in seconds for each second; a large network saves less often
 TRAINING_PER_VALIDATION = 4  # in seconds for each second, when time is limited
 SGD_RATE = 0.1
 
@@ -45,23 +48,23 @@ def gains_from_bfloat16(device: torch.device) -> bool:
 
 def fit[Network: torch.nn.Module](recipe: Recipe[Network], run: Run) -> Trained[Network]:
     """Train until the run's steps or minutes are spent, and return the best weights."""
-    torch.set_num_threads(usable_cpus())
+    torch.set_num_threads(run.team.threads)
     return _Trainer(recipe, run).fit()
 
 
 class _Trainer[Network: torch.nn.Module]:
     def __init__(self, recipe: Recipe[Network], run: Run) -> None:
         self.recipe, self.run, self.tuning = recipe, run, recipe.tuning
-        self.objectives = recipe.objectives()
-        self.state = TrainingState(recipe, self.objectives, run)
-        if run.resume and run.checkpoint.exists():
-            self.state.load(run.checkpoint)
+        objectives = recipe.objectives()
+        self.state = TrainingState(recipe, objectives, run)
+        self.losses = [run.team.averaging(each.learner, each.loss) for each in objectives]
+        if self.state.progress.step:
             log.info("Resuming from step %d of %s.", self.state.progress.step, run.checkpoint)
         elif run.resume:
             log.info("There is no %s yet, so training starts afresh.", run.checkpoint)
         self.device = run.torch_device
         self.half = self.tuning.half_precision and gains_from_bfloat16(self.device)
-        default_rate = SGD_RATE if run.optimizer == "sgd" else self.tuning.learning_rate
+        default_rate = SGD_RATE if self.state.optimizer == "sgd" else self.tuning.learning_rate
         self.peak_rate = run.learning_rate or default_rate
         self.most_steps = run.steps or self.tuning.most_steps
         self.began, self.began_at = time.monotonic(), self.state.progress.fraction
@@ -81,58 +84,68 @@ class _Trainer[Network: torch.nn.Module]:
             progress.fraction = self.fraction(progress.step)
         console = Console(stderr=True)
         columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-        saved = validate_after = -math.inf
-        quiet, hidden = self.run.quiet, self.run.quiet and not console.is_terminal
+        save_after = validate_after = -math.inf
+        team, quiet = self.run.team, self.run.quiet
+        hidden = not team.leads or (quiet and not console.is_terminal)
         with Progress(*columns, console=console, transient=quiet, disable=hidden) as bar:
             task = bar.add_task("training", total=1.0)
             while progress.fraction < 1:
                 loss = self.step()
-                before, progress.fraction = progress.fraction, self.fraction(progress.step)
+                before, progress.fraction = (
+                    progress.fraction,
+                    team.leaders(self.fraction(progress.step)),
+                )
+                if not team.leads:
+                    continue
                 due, now = int(progress.fraction * marks) > int(before * marks), time.monotonic()
                 if due and (self.run.steps or progress.fraction == 1 or now > validate_after):
                     status = self.validate(loss)
                     validate_after = now + (1 + TRAINING_PER_VALIDATION) * (time.monotonic() - now)
                     bar.update(task, description=status)
                     tenth = int(progress.fraction * 10) > int(before * 10)
-                    if (
-                        tenth and not console.is_terminal and not quiet
-                    ):  # a log file shows no moving bar
+                    if tenth and not (console.is_terminal or quiet):  # a log file shows no bar
                         console.print(f"{progress.fraction:4.0%} {status}", soft_wrap=True)
-                if progress.fraction == 1 or time.monotonic() - saved > CHECKPOINT_SECONDS:
-                    self.state.save(self.run.checkpoint)
-                    saved = time.monotonic()
+                if (now := time.monotonic()) >= save_after or progress.fraction == 1:
+                    self.state.save()
+                    pause = TRAINING_PER_CHECKPOINT * (time.monotonic() - now)
+                    save_after = now + max(CHECKPOINT_SECONDS, pause)
                 bar.update(task, completed=progress.fraction)
         return Trained(self.state.best.cpu().eval(), progress.step, progress.best)
 
     def step(self) -> torch.Tensor:
-        step = self.state.progress.step
+        step, team = self.state.progress.step, self.run.team
+        batch = step * team.size + team.rank
         # A resumed run draws the same. `torch.manual_seed` takes as long as a small network's step.
-        seed = self.run.seed * 1_000_003 + step
+        seed = self.run.seed * 1_000_003 + batch
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        rate = self.peak_rate * rate_factor(self.fraction(step + 0.5), self.tuning.warm_up)
+        fraction = team.leaders(self.fraction(step + 0.5))
+        rate = self.peak_rate * rate_factor(fraction, self.tuning.warm_up)
         if not self.state.network.training:
             self.state.network.train()
-        pairs = zip(self.objectives, self.state.optimizers, strict=True)
-        losses = [self.update(objective, optimizer, rate) for objective, optimizer in pairs]
+        pairs = zip(self.losses, self.state.optimizers, strict=True)
+        losses = [self.update(partial(loss, batch), optimizers, rate) for loss, optimizers in pairs]
         if self.tuning.average:
             self.update_average(min(self.tuning.average, (1 + step) / (10 + step)))
         self.state.progress.step += 1
         return losses[-1]
 
     def update(
-        self, objective: Objective, optimizer: torch.optim.Optimizer, rate: float
+        self, objective: Callable[[], torch.Tensor], optimizers: list[Optimizer], rate: float
     ) -> torch.Tensor:
-        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+        parameters = [each for group in groups for each in group["params"]]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):
-            loss = objective.loss(self.state.progress.step)
-        optimizer.zero_grad()
+            loss = objective()
+        for optimizer in optimizers:
+            optimizer.zero_grad()
         loss.backward(inputs=parameters)
         torch.nn.utils.clip_grad_norm_(parameters, self.tuning.clip)
-        for group in optimizer.param_groups:
+        for group in groups:
             group["lr"] = rate
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
         return loss.detach()
 
     @torch.no_grad()

@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import torch
 
 from trine.errors import DeviceUnavailable, InvalidInput
 from trine.runtime.bundle import Provenance, check_replaceable
 from trine.settings import DeviceChoice
+from trine_training.recipe import OptimizerName
+from trine_training.team import Team
 
-OptimizerName = Literal["adamw", "sgd"]
 DEFAULT_MINUTES = 10.0
 
 
@@ -25,10 +25,11 @@ class Run:
     seed: int = 0
     device: DeviceChoice = "auto"
     resume: bool = False
-    optimizer: OptimizerName = "adamw"
+    optimizer: OptimizerName | None = None  # else a resumed checkpoint's, or the recipe's
     learning_rate: float | None = None
     provenance: Provenance = field(default_factory=lambda: Provenance(command="Python API"))
     quiet: bool = False  # one of many short runs, which a log need not follow
+    team: Team = field(default_factory=Team)
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:

@@ -6,17 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from torch import Tensor, nn
 
 from trine.runtime.onnx_graph import Array
 
+OptimizerName = Literal["adamw", "muon", "sgd"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
     learning_rate: float
     most_steps: int  # more would not help, so a larger time budget is left unspent
+    optimizer: OptimizerName = "adamw"
     weight_decay: float = 0.0
     betas: tuple[float, float] = (0.9, 0.999)
     warm_up: float = 0.05  # the share of the run in which the rate rises
@@ -29,7 +33,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss for each step number, and the part of the network that learns from it."""
+    """A loss for each batch number, and the part of the network that learns from it."""
 
     learner: nn.Module
     loss: Callable[[int], Tensor]
@@ -47,7 +51,10 @@ class Recipe[Network: nn.Module](ABC):
 
     @abstractmethod
     def loss(self, step: int) -> Tensor:
-        """The batch must depend on the step number alone, so that a resumed run repeats it."""
+        """The batch must depend on this number alone, so that a resumed run repeats it.
+
+        In a team of n, step s gives the member of rank r the number n·s + r.
+        """
 
     @abstractmethod
     def validate(self, network: Network) -> float:

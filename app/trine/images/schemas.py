@@ -4,13 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from trine.runtime.model import ModelReply, ModelRequest
+from trine.runtime.model import ModelReply, ModelRequest, Seed
 
 MOST_IMAGES = 1024
 MOST_ZIPPED = 10_000
 MOST_COMPLETIONS = 64
 
-Seed = Annotated[int, Field(ge=0, lt=2**64)]
 # Two 28 × 28 PNG files: a grey square on black, and a mask that is white below the middle.
 SQUARE = (
     "iVBORw0KGgoAAAANSUhEUgAAABwAAAAcCAAAAABXZoBIAAAAIklEQVR42mNgGEqAEUItQBNOYGBgYGBgwqdzVHIw"

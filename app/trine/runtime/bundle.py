@@ -20,6 +20,7 @@ BUNDLED = Path(str(files("trine_models")))
 
 Task = Literal[
     "translation",
+    "text-generation",
     "node-classification",
     "node-regression",
     "graph-classification",
@@ -86,6 +87,11 @@ class Bundle:
         except ValidationError as error:
             raise InvalidBundle(f"{self.name}: bad spec in {MANIFEST}: {explain(error)}") from None
 
+    def record(self, scores: dict[str, float]) -> None:
+        """Add scores to the manifest."""
+        merged = self.manifest.scores | scores
+        _write_manifest(self.folder, self.manifest.model_copy(update={"scores": merged}))
+
     def verify(self) -> None:
         """Check that every listed file lies in the folder and is as it was written."""
         present = {path.name: path for path in self.folder.iterdir() if path.is_file()}
@@ -107,8 +113,14 @@ def seal(folder: Path, manifest: Manifest) -> Bundle:
         path.name: _sha256(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST
     }
     sealed = manifest.model_copy(update={"files": hashes})
-    (folder / MANIFEST).write_text(sealed.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    _write_manifest(folder, sealed)
     return Bundle(folder, sealed)
+
+
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    partial = folder / f".{MANIFEST}"
+    partial.write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    partial.replace(folder / MANIFEST)
 
 
 def check_replaceable(destination: Path) -> None:

@@ -1,12 +1,15 @@
 """What every loaded model offers, and the base of every request and reply."""
 
 from abc import ABC, abstractmethod
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from trine.runtime.bundle import BUNDLED, Bundle, Provenance, Task
 from trine.runtime.queues import AnyQueue
 from trine.settings import Device, Precision
+
+Seed = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class ModelRequest(BaseModel):

@@ -20,6 +20,8 @@ EMBEDDING = "embedding"
 
 def cache_dtype(shape: Architecture, precision: Precision) -> DTypeLike:
     """An int8 cache's ranges follow from the norm before each projection, so it needs one."""
+    if shape.recurrent:
+        return np.float32
     if precision == "int8":
         return np.int8 if shape.norm_first else np.float32
     return np.float16 if precision == "fp16" else np.float32
@@ -131,13 +133,14 @@ class Int8Arithmetic(FloatArithmetic):
         """The quantisation step of each channel of each cache, [1, heads, 1, d]."""
         shape = self.shape
         each = (-1, 1, shape.heads, 1, shape.head_width)
-        own = [
+        steps = [
             self.output_steps(f"{block}.qkv", f"{block}_norm").reshape(each)[1:]  # not the query
             for block in (f"decoder.{index}.attention" for index in range(shape.decoder_layers))
         ]
-        cross = self.output_steps("memory", "encoder_norm").reshape(each)
+        if shape.encoder_layers:
+            steps.append(self.output_steps("memory", "encoder_norm").reshape(each))
         names = shape.cache_names("self") + shape.cache_names("cross")
-        return dict(zip(names, np.concatenate([*own, cross]), strict=True))
+        return dict(zip(names, np.concatenate(steps), strict=True))
 
     def output_steps(self, layer: str, norm: str) -> Array:
         """int8 steps for y = W·(g ⊙ x̂ + β) + b, from the weights alone.

@@ -18,7 +18,7 @@ class Budget:
     """How much one worker decodes at a time. A row is one beam of one sentence."""
 
     rows: int
-    positions: int  # rows × the longest source, which bounds the caches' memory
+    positions: int  # rows × the longest sentence, which bounds the caches' memory
 
     def allows(self, rows: int, longest: int) -> bool:
         return rows <= self.rows and rows * longest <= self.positions
@@ -39,13 +39,13 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
     def __init__(
         self, sessions: TransformerSessions, workers: int, budget: Budget | None = None
     ) -> None:
-        super().__init__(lambda sentence: len(sentence.tokens) * sentence.beams, QUEUE_TOKENS)
+        super().__init__(lambda sentence: sentence.length * sentence.beams, QUEUE_TOKENS)
         self._sessions = sessions
         usual = BUDGETS[sessions.device]
         if sessions.cache_bytes == 4:  # float32 caches get fewer positions, to bound their memory
             usual = Budget(usual.rows, usual.positions // 3)
         self._budget = budget or usual
-        self.start(self._work, workers, "translation")
+        self.start(self._work, workers, "decoding")
 
     def _work(self) -> None:
         batch = Batch(self._sessions, self._budget)
@@ -60,12 +60,12 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
 
     def _admissible(self, batch: Batch) -> list[Ticket[Sentence, Hypothesis]]:
         rows = sum(len(running.rows) for running in batch.running)
-        longest = max((running.source_length for running in batch.running), default=0)
+        longest = max((running.ticket.item.length for running in batch.running), default=0)
 
         def accepts(sentence: Sentence) -> bool:
             nonlocal rows, longest
             alone = not rows
-            rows, longest = rows + sentence.beams, max(longest, len(sentence.tokens))
+            rows, longest = rows + sentence.beams, max(longest, sentence.length)
             return alone or self._budget.allows(rows, longest)
 
         return self.take(accepts, wait=not batch.running)
@@ -76,6 +76,7 @@ class Batch:
 
     def __init__(self, sessions: TransformerSessions, budget: Budget) -> None:
         self._sessions = sessions
+        self._cached = sessions.shape.cached
         self._decoder = Decoder(sessions, budget.positions)
         self.running: list[Running] = []
 
@@ -88,7 +89,8 @@ class Batch:
         lane = (sessions.single if rows == 1 else sessions.solo) if alone else sessions.shared
         self._close_gaps(rows, joining)
         self._make_room(rows, joining)
-        self._encode(lane, joining)
+        if lane.encoder:
+            self._encode(lane, joining)
         self.running += joining
         self._decode(lane, rows)
 
@@ -115,18 +117,17 @@ class Batch:
             for beam, row in enumerate(running.rows):
                 if row >= rows:
                     gap = running.rows[beam] = gaps.pop()
-                    self._decoder.own.move([Move(row, gap, running.search.position)])
+                    self._decoder.own.move([Move(row, gap, self._cached(running.search.position))])
                     self._decoder.cross.move([Move(row, gap, running.source_length)])
 
     def _make_room(self, rows: int, joining: list[Running]) -> None:
-        own = [running.search.position for running in self.running]
+        own = [self._cached(running.search.position) for running in self.running]
         cross = [running.source_length for running in self.running]
-        longest_source = max(cross + [running.source_length for running in joining])
-        # A translation is about as long as its source, so that much is reserved from the start.
-        for cache, lengths, needed in (
-            (self._decoder.own, own, max(longest_source, 1 + max(own, default=0))),
-            (self._decoder.cross, cross, longest_source),
-        ):
+        longest = max(running.ticket.item.length for running in self.running + joining)
+        wanted = [(self._decoder.own, own, self._cached(max(longest, 1 + max(own, default=0))))]
+        if self._sessions.shape.encoder_layers:
+            wanted.append((self._decoder.cross, cross, longest))
+        for cache, lengths, needed in wanted:
             if not cache.fits(rows, needed):
                 pairs = zip(self.running, lengths, strict=True)
                 kept = [Move(row, row, length) for each, length in pairs for row in each.rows]
@@ -148,9 +149,12 @@ class Batch:
             for row, token in zip(running.rows, running.search.latest, strict=True):
                 inputs[row] = token, running.search.position, running.source_length - 1
         tokens, positions, source_ends = np.array(inputs, np.int64).T.copy()
-        top = 1 + max(running.search.top for running in self.running)  # one may be forbidden
         scored = self._decoder.step(lane, tokens, positions, source_ends)
-        choices, log_probs = scored[0][:, :top].tolist(), scored[1][:, :top].tolist()
+        if lane.encoder:
+            top = 1 + max(running.search.top for running in self.running)  # one may be forbidden
+            choices, log_probs = (each[:, :top].tolist() for each in scored)
+        else:  # whole distributions stay arrays
+            choices, log_probs = (list(each) for each in scored)
 
         staying, moves = [], []
         for running in self.running:

@@ -17,6 +17,7 @@ from trine.text.spec import Architecture, Direction, TranslatorSpec
 from trine.text.weights import Weights
 
 TOKENIZER, TOKENIZER_CONFIG, PIECES = "source.spm", "tokenizer_config.json", "vocab.json"
+TARGET_TOKENIZER = "target.spm"
 LONGEST_SOURCE = 160
 NEVER = -1e4  # a logit; it fits float16
 TAG = re.compile(r">>(\w+)<<")

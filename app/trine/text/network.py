@@ -1,11 +1,13 @@
-"""Writes a Transformer's two ONNX graphs from its weights, with no PyTorch.
+"""Writes a text model's ONNX graphs from its weights, with no PyTorch.
 
 encoder: tokens [sentences, length] → memory [sentences, length, 2·layers·heads·d], the keys and
     values of every cross-attention layer. Sentences run together only when equally long.
-decoder: one token for each row, each at its own position → the likeliest next tokens.
+decoder: one token for each row, each at its own position → the likeliest next tokens. A
+    language model has only this graph, and gives every token's log-probability.
 """
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +25,8 @@ from trine.text.arithmetic import (
 )
 from trine.text.spec import CHOICES, DECODER, ENCODER, MOST_POSITIONS, WEIGHTS, Architecture
 from trine.text.weights import Weights
+
+type GraphWriting = Callable[[Architecture, Weights, Precision], MemoryModel]
 
 
 def write_encoder(shape: Architecture, weights: Weights, precision: Precision) -> MemoryModel:
@@ -42,7 +46,8 @@ def write_single_row_decoder(shape: Architecture, weights: Weights) -> MemoryMod
 def save_graphs(folder: Path, shape: Architecture) -> None:
     """Add the float32 graphs to a bundle. They point into its weights file, and copy nothing."""
     weights = Weights(folder / WEIGHTS)
-    for file, write in ((ENCODER, write_encoder), (DECODER, write_decoder)):
+    encoder = [(ENCODER, write_encoder)] if shape.encoder_layers else []
+    for file, write in (*encoder, (DECODER, write_decoder)):
         model = write(shape, weights, "fp32")
         for tensor in model.proto.graph.initializer:
             if (name := tensor.name) in model.weights:
@@ -102,29 +107,65 @@ class _Writer:
         return op.model()
 
     def decoder(self) -> MemoryModel:
-        op, shape, linear = self.op, self.shape, self.math.linear
+        op, shape = self.op, self.shape
         tokens = op.input("tokens", np.int64, ["rows"])
         positions = op.input("positions", np.int64, ["rows"])
-        source_ends = op.input("source_ends", np.int64, ["rows"])  # length − 1
+        x = self.embed(op("Unsqueeze", tokens, [1]), op("Unsqueeze", positions, [1]))
+        x = (self.lstm_layers if shape.recurrent else self.attention_layers)(x, positions)
+        x = op("Mul", self.before(x, "decoder_norm"), np.float32(shape.output_scale))
+        if shape.encoder_layers:
+            choices, probabilities = self.choose(x)
+            op.output("choices", choices, np.int64, ["rows", CHOICES])
+            op.output("probabilities", probabilities, np.float32, ["rows", CHOICES])
+        else:
+            log_probs = op("LogSoftmax", op("Flatten", self.math.linear(x, EMBEDDING)))
+            op.output("log_probabilities", log_probs, np.float32, ["rows", shape.vocabulary])
+        return op.model()
+
+    def attention_layers(self, x: str, positions: str) -> str:
+        shape, linear, attend = self.shape, self.math.linear, self.math.attend
         own, cross = self.cache_inputs("self"), self.cache_inputs("cross")
         own_view = self.view(positions, own[0], relative=shape.positions == "relative")
-        cross_view = self.view(source_ends, cross[0], relative=False)
-        x = self.embed(op("Unsqueeze", tokens, [1]), op("Unsqueeze", positions, [1]))
+        if cross:
+            source_ends = self.op.input("source_ends", np.int64, ["rows"])  # length − 1
+            cross_view = self.view(source_ends, cross[0], relative=False)
         for index in range(shape.decoder_layers):
             layer, keys, values = f"decoder.{index}", 2 * index, 2 * index + 1
             qkv = linear(self.before(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
-            mixed = self.math.attend(qkv, own[keys], own[values], own_view, append=True)
+            mixed = attend(qkv, own[keys], own[values], own_view, append=True)
             update = linear(mixed, f"{layer}.attention.out", large=True)
             x = self.add(x, update, f"{layer}.attention_norm")
-            query = linear(self.before(x, f"{layer}.cross_norm"), f"{layer}.cross.query")
-            mixed = self.math.attend(query, cross[keys], cross[values], cross_view, append=False)
-            x = self.add(x, linear(mixed, f"{layer}.cross.out", large=True), f"{layer}.cross_norm")
+            if cross:
+                query = linear(self.before(x, f"{layer}.cross_norm"), f"{layer}.cross.query")
+                mixed = attend(query, cross[keys], cross[values], cross_view, append=False)
+                update = linear(mixed, f"{layer}.cross.out", large=True)
+                x = self.add(x, update, f"{layer}.cross_norm")
             x = self.feed_forward(x, layer)
-        x = op("Mul", self.before(x, "decoder_norm"), np.float32(shape.output_scale))
-        choices, probabilities = self.choose(x)
-        op.output("choices", choices, np.int64, ["rows", CHOICES])
-        op.output("probabilities", probabilities, np.float32, ["rows", CHOICES])
-        return op.model()
+        return x
+
+    def lstm_layers(self, x: str, positions: str) -> str:
+        """i, f, g, o = W·(x̂ ‖ h) + b; c ← σ(f)·c + σ(i)·tanh(g); h ← σ(o)·tanh(c); x ← x + h."""
+        op, caches = self.op, self.cache_inputs("self")
+        started = op("Unsqueeze", op("Greater", positions, np.int64(0)), [1, 2])
+        first = op("Mul", positions, np.int64(0))
+        for index in range(self.shape.decoder_layers):
+            layer, states = f"decoder.{index}", caches[2 * index : 2 * index + 2]
+            h, c = (
+                op("Where", started, op("Gather", each, np.int64(0), axis=2), np.float32(0))
+                for each in states
+            )
+            joined = op("Concat", self.norm(x, f"{layer}.norm"), h, axis=2)
+            gates = self.math.linear(joined, f"{layer}.gates")
+            i, f, g, o = op.many(4, "Split", gates, axis=2, num_outputs=4)
+            c = op(
+                "Add", op("Mul", op("Sigmoid", f), c), op("Mul", op("Sigmoid", i), op("Tanh", g))
+            )
+            h = op("Mul", op("Sigmoid", o), op("Tanh", c))
+            x = op("Add", x, h)
+            for cache, state in zip(states, (h, c), strict=True):
+                stored = op("TensorScatter", cache, op("Unsqueeze", state, [2]), first)
+                self.math.written(cache, stored)
+        return x
 
     def cache_inputs(self, kind: Literal["self", "cross"]) -> list[str]:
         dims = ("rows", self.shape.heads, f"{kind}_capacity", self.shape.head_width)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +20,7 @@ from trine.runtime.bundle import Bundle, Manifest, Provenance, assembling, seal
 from trine.runtime.onnx_graph import Array
 from trine.text import marian, t5
 from trine.text.network import save_graphs
-from trine.text.spec import TOKENIZER, VOCABULARY, WEIGHTS, TranslatorSpec
+from trine.text.spec import TARGET_TOKENIZER, TOKENIZER, VOCABULARY, WEIGHTS, TranslatorSpec
 from trine.text.tokenizer import Tokenizer
 
 CONFIG, TENSORS, TORCH_TENSORS = "config.json", "model.safetensors", "pytorch_model.bin"
@@ -142,6 +143,8 @@ def _from_marian(
     pieces = marian.read_vocabulary(checkpoint.fetch(marian.PIECES), config)
     (folder / VOCABULARY).write_text(json.dumps(pieces, ensure_ascii=False), encoding="utf-8")
     shutil.copyfile(checkpoint.fetch(marian.TOKENIZER), folder / TOKENIZER)
+    with suppress(MissingFile):  # serving does without it
+        shutil.copyfile(checkpoint.fetch(marian.TARGET_TOKENIZER), folder / TARGET_TOKENIZER)
     Tokenizer.read(folder)
     directions = marian.read_directions(checkpoint.name, languages, pieces, source, target)
     spec = marian.read_spec(config, directions)

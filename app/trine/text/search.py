@@ -1,9 +1,18 @@
-"""Greedy and beam search for one sentence, on plain lists. The engine supplies the scores."""
+"""How one sentence's tokens are chosen, on plain lists. The engine supplies the scores."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 Fork = tuple[int, int]  # this beam's past becomes that beam's too
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """What a language model reads, and who picks the tokens that follow."""
+
+    prompt: list[int]
+    choose: Callable[[Sequence[float]], int]  # from every token's log-probability
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +22,12 @@ class Sentence:
     longest_output: int
     forbidden: int | None = None  # a token that may not be chosen
     stop_loops: bool = False
+    script: Script | None = None  # for a language model, whose `tokens` are empty
+
+    @property
+    def length(self) -> int:
+        """About how many positions it needs in a cache. A translation is as long as its source."""
+        return len(self.script.prompt) + self.longest_output if self.script else len(self.tokens)
 
 
 class Hypothesis(NamedTuple):
@@ -43,8 +58,35 @@ def is_looping(tokens: list[int]) -> bool:
 
 
 def start_search(sentence: Sentence, start_token: int, end_token: int) -> Search:
+    if sentence.script:
+        return ScriptedSearch(sentence.script, sentence.longest_output, end_token)
     kind = GreedySearch if sentence.beams == 1 else BeamSearch
     return kind(sentence, start_token, end_token)
+
+
+class ScriptedSearch:
+    """Its rows hold every token, in the order of their ids. Only chosen tokens are scored."""
+
+    def __init__(self, script: Script, limit: int, end_token: int) -> None:
+        self.position, self.latest, self.top = 0, script.prompt[:1], 1
+        self.result: Hypothesis | None = None
+        self._script, self._limit, self._end = script, limit, end_token
+        self._tokens: list[int] = []
+        self._total = 0.0
+
+    def advance(self, choices: list[list[int]], log_probs: list[list[float]]) -> list[Fork]:
+        self.position += 1
+        if self.position < len(self._script.prompt):
+            self.latest[0] = self._script.prompt[self.position]
+            return []
+        token = self.latest[0] = self._script.choose(log_probs[0])
+        self._total += float(log_probs[0][token])
+        count, ended = len(self._tokens) + 1, token == self._end
+        if not ended:
+            self._tokens.append(token)
+        if ended or count == self._limit:
+            self.result = Hypothesis(self._total / count, self._tokens, ended)
+        return []
 
 
 class GreedySearch:

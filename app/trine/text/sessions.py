@@ -1,10 +1,11 @@
-"""A translator's ONNX sessions, and the calls into them."""
+"""A text model's ONNX sessions, and the calls into them."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
+from numpy.typing import DTypeLike
 
 from trine.errors import InvalidInput
 from trine.runtime.buffers import Buffer, VectorCopier
@@ -13,7 +14,7 @@ from trine.runtime.sessions import Runtime, device_of
 from trine.settings import Precision
 from trine.text.arithmetic import cache_dtype
 from trine.text.cache import KeyValueCache
-from trine.text.network import write_decoder, write_encoder, write_single_row_decoder
+from trine.text.network import GraphWriting, write_decoder, write_encoder, write_single_row_decoder
 from trine.text.spec import CHOICES, DECODER, ENCODER, WEIGHTS, Architecture
 from trine.text.weights import Weights
 
@@ -30,7 +31,7 @@ def precision_for(runtime: Runtime) -> Precision:
 class Lane:
     """An encoder and a decoder with one thread setting."""
 
-    encoder: ort.InferenceSession
+    encoder: ort.InferenceSession  # None for a language model
     decoder: ort.InferenceSession
 
 
@@ -49,19 +50,17 @@ class TransformerSessions:
         self.cache_bytes = np.dtype(self._dtype).itemsize
         weights = Weights(folder / WEIGHTS)
         callers = sorted({1, runtime.workers})
-        encoders: list[ort.InferenceSession] = []
-        decoders: list[ort.InferenceSession] = []
-        for sessions, file, write in (
-            (encoders, ENCODER, write_encoder),
-            (decoders, DECODER, write_decoder),
-        ):
+
+        def opened(file: str, write: GraphWriting) -> list[ort.InferenceSession]:
             stored = self.precision == "fp32"
             model = folder / file if stored else write(shape, weights, self.precision)
-            sessions += [runtime.open(model, callers=count) for count in callers]
+            return [runtime.open(model, callers=count) for count in callers]
+
+        encoders = opened(ENCODER, write_encoder) if shape.encoder_layers else [None]
+        decoders = opened(DECODER, write_decoder)
         self.solo, self.shared = Lane(encoders[0], decoders[0]), Lane(encoders[-1], decoders[-1])
         self.single = self.solo
         if self.precision == "int8" and shape.norm == "rms" and shape.width % 16 == 0:
-            del model  # its weights, before the next are made
             decoder = runtime.open(write_single_row_decoder(shape, weights))
             self.single = Lane(self.solo.encoder, decoder)
         self.device = device_of(self.shared.decoder)
@@ -84,6 +83,7 @@ class Decoder:
     def __init__(self, sessions: TransformerSessions, positions: int) -> None:
         # Memory is spent only where it is touched. Translations can outgrow their sources.
         self.own, self.cross = sessions.new_cache(3 * positions), sessions.new_cache(2 * positions)
+        self._shape = sessions.shape
         self._names = sessions.shape.cache_names("self"), sessions.shape.cache_names("cross")
         self._outputs = {output.name for output in sessions.shared.decoder.get_outputs()}
         self._binding: ort.IOBinding = None
@@ -94,17 +94,26 @@ class Decoder:
     ) -> tuple[Array, Array]:
         """Feed one token to each of the first rows.
 
-        Returns next tokens and their log-probabilities, each [rows, CHOICES], likeliest first.
+        Returns next tokens and their log-probabilities. A translator's are [rows, CHOICES],
+        likeliest first, and a language model's [rows, vocabulary].
         """
         rows = len(tokens)
         binding = self._bind_caches(lane, rows)
         binding.bind_cpu_input("tokens", tokens)
         binding.bind_cpu_input("positions", positions)
-        binding.bind_cpu_input("source_ends", source_ends)
-        choices = np.empty((rows, CHOICES), np.int64)
-        probabilities = np.empty((rows, CHOICES), np.float32)
-        for name, array in (("choices", choices), ("probabilities", probabilities)):
+
+        def output(name: str, width: int, dtype: DTypeLike) -> Array:
+            array = np.empty((rows, width), dtype)
             binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+            return array
+
+        if not lane.encoder:
+            log_probs = output("log_probabilities", self._shape.vocabulary, np.float32)
+            lane.decoder.run_with_iobinding(binding)
+            return np.broadcast_to(np.arange(log_probs.shape[1]), log_probs.shape), log_probs
+        binding.bind_cpu_input("source_ends", source_ends)
+        choices = output("choices", CHOICES, np.int64)
+        probabilities = output("probabilities", CHOICES, np.float32)
         lane.decoder.run_with_iobinding(binding)
         return choices, np.log(np.maximum(probabilities, 1e-38, dtype=np.float64))
 

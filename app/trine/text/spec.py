@@ -1,11 +1,12 @@
-"""What a translation bundle says about itself, and the files that it holds."""
+"""What a text bundle says about itself, and the files that it holds."""
 
 from typing import Literal
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 WEIGHTS = "weights.safetensors"
 TOKENIZER = "tokenizer.model"
+TARGET_TOKENIZER = "target-tokenizer.model"  # Marian's; only fine-tuning reads it
 VOCABULARY = "vocabulary.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
@@ -21,7 +22,7 @@ def language(code: str) -> str:
 
 
 class Architecture(BaseModel):
-    """An encoder-decoder Transformer with one embedding for input and output.
+    """A Transformer with one embedding for input and output. A language model has no encoder.
 
     A layer has a bias if the weights hold one.
     """
@@ -31,13 +32,14 @@ class Architecture(BaseModel):
     heads: PositiveInt
     head_width: PositiveInt
     feed_width: PositiveInt
-    encoder_layers: PositiveInt
+    encoder_layers: NonNegativeInt
     decoder_layers: PositiveInt
+    recurrent: bool = False  # each layer is an LSTM, whose h and c are its one key and value
     norm: Literal["layer", "rms"]
     norm_epsilon: float
     norm_first: bool = True  # before each sublayer, or else after its sum
     activation: Literal["relu", "swish"] = "relu"
-    positions: Literal["sinusoidal", "relative"]
+    positions: Literal["sinusoidal", "relative", "none"]
     relative_buckets: PositiveInt = 32
     relative_distance: PositiveInt = 128
     embedding_scale: float = 1.0
@@ -48,8 +50,12 @@ class Architecture(BaseModel):
 
     def cache_names(self, kind: Literal["self", "cross"]) -> list[str]:
         """The decoder's inputs for one cache, in the order of the encoder's `memory`."""
-        layers = range(self.decoder_layers)
+        layers = range(self.decoder_layers if kind == "self" or self.encoder_layers else 0)
         return [f"{kind}.{layer}.{part}" for layer in layers for part in ("keys", "values")]
+
+    def cached(self, tokens: int) -> int:
+        """How many positions of its own cache the decoder has filled after that many tokens."""
+        return min(tokens, 1) if self.recurrent else tokens
 
 
 class Direction(BaseModel):
@@ -63,3 +69,8 @@ class TranslatorSpec(BaseModel):
     architecture: Architecture
     directions: list[Direction]
     longest_source: PositiveInt  # in tokens; a longer sentence is translated in parts
+
+
+class LanguageSpec(BaseModel):
+    architecture: Architecture
+    context: int = Field(ge=2, le=MOST_POSITIONS, description="The most tokens read at a time.")

@@ -32,10 +32,10 @@ class Tokenizer:
         self._knows = lru_cache(maxsize=4096)(self._knows_uncached)
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, file: str = TOKENIZER) -> Self:
         listed = folder / VOCABULARY
         vocabulary = json.loads(listed.read_bytes()) if listed.exists() else None
-        return cls((folder / TOKENIZER).read_bytes(), vocabulary)
+        return cls((folder / file).read_bytes(), vocabulary)
 
     def token(self, piece: str) -> int:
         return self._ids[piece]

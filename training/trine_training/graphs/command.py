@@ -96,6 +96,8 @@ def _posed(data: Dataset, reading: Reading, choices: Choices, run: Run) -> Probl
 
 
 def train(problem: Problem, choices: Choices, run: Run) -> Bundle:
+    if run.team.size > 1:
+        raise InvalidInput("graph models train in many short runs; start them without torchrun")
     if run.minutes is None and run.steps is None:
         run = replace(run, minutes=DEFAULT_MINUTES)
     trials, members = _trials(problem, choices, run)

@@ -165,7 +165,7 @@ def labels_of(table: Table, column: str, *, numeric: bool | None) -> list[str]:
         raise table.not_a_number(column, others[column][0], "correct it, or use --task classes")
     if numeric is None and len(labels) > 2 and 4 * len(others.get(column, ())) < len(cells):
         present = np.unique(values[np.isfinite(values)])
-        indices = present[0] in (0, 1) and (np.diff(present) == 1).all()
+        indices = present[0] in (0, 1) and bool((np.diff(present) == 1).all())
         indices = indices and len(labels) <= min(MOST_CLASSES, len(cells) / 10)
         whole = (present == present.round()).all()
         numeric = not (whole and (len(present) <= FEW_VALUES or indices))

@@ -33,7 +33,7 @@ def is_large(problem: Problem) -> bool:
 
 def convolves_whole(problem: Problem) -> bool:
     inputs = problem.inputs
-    values = np.count_nonzero(inputs.x) if problem.sparse else inputs.x.size
+    values = int(np.count_nonzero(inputs.x)) if problem.sparse else inputs.x.size
     return not is_large(problem) or 64 * len(inputs.neighbours.members) + values <= WHOLE_PRODUCT
 
 

@@ -80,7 +80,7 @@ class _Linear(torch.autograd.Function):
 
 
 def _mapped(h: Tensor, run: Map, back: Map) -> Tensor:
-    result: Tensor = _Linear.apply(h, run, back)  # type: ignore[no-untyped-call]
+    result: Tensor = _Linear.apply(h, run, back)
     return result
 
 

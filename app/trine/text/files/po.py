@@ -17,9 +17,9 @@ ALIKE = 0.6
 
 
 def read(order: Order) -> Work:
-    base, source = order.existing or order.file, _load(order.file)
+    base, source = order.existing or order.file, load(order.file)
     spoken = language(source.metadata.get("Language", ""))
-    out = _load(base)
+    out = load(base)
     if not order.existing and spoken not in ("", language(order.target)):
         out.clear()  # its translations are into another language
         out.metadata.pop("Plural-Forms", None)
@@ -126,7 +126,7 @@ def _filled(entry: polib.POEntry) -> bool:
     return bool(entry.msgstr or any(entry.msgstr_plural.values()))
 
 
-def _load(file: File) -> polib.POFile:
+def load(file: File) -> polib.POFile:
     text = file.unix_text
     for number, line in enumerate(text.splitlines(), start=1):
         if not LINE.fullmatch(line):  # polib would take an unclosed string, less its last letter
