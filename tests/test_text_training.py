@@ -114,7 +114,8 @@ def test_each_epoch_has_each_example_once_within_the_budget(lengths, budget):
 @pytest.mark.parametrize(("family", "target"), [("tiny_t5", "de"), ("tiny_marian", "es")])
 def test_fine_tuning_a_checkpoint_improves_it(family, target, words, tmp_path, request):
     _, checkpoint, original = request.getfixturevalue(family)
-    options = f"--source en --target {target} --steps 200 --batch-tokens 256 --learning-rate 0.003 --dropout 0"
+    options = f"--source en --target {target} --steps 200 --batch-tokens 256 --dropout 0"
+    options += " --learning-rate 0.003"
     trine("train translator", words, options, "--from", checkpoint, "--out", tmp_path / "own")
     tuned = Bundle.read(tmp_path / "own")
     scores = tuned.manifest.scores
