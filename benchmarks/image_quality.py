@@ -61,11 +61,11 @@ def rotations(data: Path, minutes: float = 7) -> None:
             print(f"Rotated MNIST, {manifest.spec['network']}: {error:.2%} errors", flush=True)
 
 
-def binarized(data: Path, minutes: float = 9) -> None:
+def binarized(data: Path, minutes: float = 72) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         write_binarized(data, folder := Path(temporary) / "binarized")
         run = Run(out=folder.with_name("model"), minutes=minutes)
-        scores = train_pixels(PixelConfig(Source(folder), "pixelcnn", 32, 8), run).manifest.scores
+        scores = train_pixels(PixelConfig(Source(folder), "pixelcnn", 24, 12), run).manifest.scores
     nats = scores["test_bits_per_dim"] * 784 * math.log(2)
     print(f"Binarized MNIST: {nats:.1f} nats on {scores['test_images']:.0f} test images")
 

@@ -24,6 +24,8 @@ async def test_models_are_listed_with_their_devices(client):
     assert {model["name"]: (model["device"], model["precision"]) for model in models} == {
         "bbbp": ("cpu", "fp32"),
         "cora": ("cpu", "fp32"),
+        "cora-links": ("cpu", "fp32"),
+        "enzymes": ("cpu", "int8"),
         "everyday-en": ("cpu", "int8"),
         "everyday-en-de": ("cpu", "int8"),
         "fashion-gan": ("cpu", "fp32"),
@@ -47,7 +49,7 @@ async def test_every_example_in_the_docs_is_answered(client):
     document = (await client.get("/openapi.json")).json()
     posts = {path: each["post"] for path, each in document["paths"].items() if "post" in each}
     assert "multipart/form-data" in posts.pop("/v1/translate/file")["requestBody"]["content"]
-    assert len(posts) == 10
+    assert len(posts) == 13
     for path, operation in posts.items():
         name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
         (example,) = document["components"]["schemas"][name.rpartition("/")[2]]["examples"]

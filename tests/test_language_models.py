@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import tiny
-from tests.test_text_training import trine
+from tests.commands import trine
 from trine.runtime.bundle import Bundle
 from trine.runtime.sessions import Runtime
 from trine.text.generation.model import LanguageModel, windows

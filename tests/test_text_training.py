@@ -15,10 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 from torch.nn import functional as F
-from typer.testing import CliRunner
 
 from tests import tiny
-from trine.cli import app as cli
+from tests.commands import trine
 from trine.errors import InvalidInput
 from trine.runtime.bundle import BUNDLED, Bundle
 from trine.runtime.registry import Registry
@@ -32,12 +31,6 @@ from trine_training.text.losses import consistent_loss, summed_loss
 from trine_training.text.transformer import Transformer
 
 SMALL = "--source en --target de --width 64 --encoder-layers 1 --decoder-layers 1"
-
-
-def trine(*words):
-    result = CliRunner().invoke(cli, " ".join(map(str, words)).split(), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,8 @@ from ctypes import CDLL
 from pathlib import Path
 
 from trine.errors import InvalidInput, TrineError, UnknownModel, listing
+from trine.graphs.generation.model import GraphGenerator
+from trine.graphs.links.model import LinkModel
 from trine.graphs.nodes import NodeModel
 from trine.graphs.whole_graphs import WholeGraphModel
 from trine.images.classifier import ImageClassifier
@@ -34,6 +36,8 @@ MODELS: dict[Task, Callable[[Bundle, Runtime], Model]] = {
     "node-regression": NodeModel,
     "graph-classification": WholeGraphModel,
     "graph-regression": WholeGraphModel,
+    "link-prediction": LinkModel,
+    "graph-generation": GraphGenerator,
     "image-generation": lambda bundle, runtime: (
         Sampler if ROW not in bundle.manifest.files else DensityModel
     )(bundle, runtime),

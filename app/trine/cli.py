@@ -140,7 +140,7 @@ def predict(
     models: Models = None,
     device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
 ) -> None:
-    """Write a table with a row for each node, graph, molecule, image or line of text."""
+    """Write a table with a row for each node, pair, graph, molecule, image or line of text."""
     from trine.catalog import load_model
     from trine.graphs.files import command as graphs
     from trine.images import command as images
@@ -153,6 +153,8 @@ def predict(
         table = images.predict(load_model(bundle.folder, runtime), data)
     elif bundle.manifest.task in ("translation", "text-generation"):
         table = text.predict(bundle, runtime, data)
+    elif bundle.manifest.task == "link-prediction":
+        table = graphs.predict_links(bundle, runtime, data)
     else:
         table = graphs.predict(bundle, runtime, data, edges).table()
     write_table(table, out)

@@ -15,7 +15,9 @@ from trine.errors import InvalidInput
 from trine.runtime.bundle import Provenance
 from trine.settings import DeviceChoice
 from trine_training.graphs.command import Choices, train_graphs, train_nodes
+from trine_training.graphs.generator import train_generator
 from trine_training.graphs.layers import LayerName
+from trine_training.graphs.links.command import DecoderChoice, train_links
 from trine_training.graphs.passing import Aggregation
 from trine_training.graphs.problem import Reading
 from trine_training.images.classifier_recipe import ClassifierConfig, train_classifier
@@ -59,9 +61,9 @@ class SharedOptions:
     seed: Annotated[int, shared("Seeds the split, weights and batches.", min=0, max=2**32)] = 0
     device: Annotated[DeviceChoice, shared("`auto` takes CUDA if PyTorch finds it.")] = "auto"
     resume: Annotated[bool, shared("Go on from OUT.checkpoint.", "--resume")] = False
-    optimizer: Annotated[
-        OptimizerName | None, shared("Default: Muon for new text models, else AdamW.")
-    ] = None
+    optimizer: Annotated[OptimizerName | None, shared("Default: Muon or AdamW, by the model.")] = (
+        None
+    )
     learning_rate: Annotated[float | None, shared("The schedule's peak.", min=1e-9)] = None
     credit: Annotated[str | None, shared("The data's source and licence, to record.")] = None
 
@@ -78,15 +80,20 @@ def structure(text: str, *flags: str) -> Any:
     return typer.Option(*flags, help=text, rich_help_panel="Network")
 
 
+Dropped = Annotated[str | None, columns("Columns not to learn from, separated by commas.")]
+Categorical = Annotated[str | None, columns("Columns whose numbers are codes.")]
+Directed = Annotated[bool, columns("Edges run from source to target.", "--directed")]
+
+
 @dataclass(kw_only=True)
 class GraphOptions:
     task: Annotated[
         Literal["auto", "classes", "number"],
         columns("What the target is. `auto` reads its values."),
     ] = "auto"
-    drop: Annotated[str | None, columns("Columns not to learn from, separated by commas.")] = None
-    categorical: Annotated[str | None, columns("Columns whose numbers are codes.")] = None
-    directed: Annotated[bool, columns("Edges run from source to target.", "--directed")] = False
+    drop: Dropped = None
+    categorical: Categorical = None
+    directed: Directed = False
     layer: Annotated[
         Literal["auto", LayerName], structure("`auto` searches, and may join several.")
     ] = "auto"
@@ -296,6 +303,36 @@ def graphs(
 ) -> None:
     """A class or a number for each whole graph or molecule."""
     train_graphs(data, options.reading(target), options.choices, run, scaffolds=split == "scaffold")
+
+
+@command
+def links(
+    run: Run,
+    edges: Annotated[
+        Path, typer.Option(exists=True, dir_okay=False, help="A table, GraphML or node-link JSON.")
+    ],
+    nodes: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A table of their features.")
+    ] = None,
+    drop: Dropped = None,
+    categorical: Categorical = None,
+    decoder: Annotated[DecoderChoice, structure("`auto` tries both.")] = "auto",
+) -> None:
+    """How likely two nodes are to be linked, and a vector for each node."""
+    reading = Reading(drop=names(drop) or (), categorical=names(categorical) or ())
+    train_links(edges, nodes, reading, decoder, run)
+
+
+@command
+def graph_generator(
+    run: Run,
+    data: Annotated[Path, typer.Argument(exists=True, help="JSON Lines, or a TU folder or zip.")],
+    directed: Directed = False,
+    width: Annotated[int, size("Of the LSTM.")] = 128,
+    layers: Depth = 2,
+) -> None:
+    """A model that draws graphs like those of a set."""
+    train_generator(data, Sizes(width=width, decoder_layers=layers), run, directed=directed)
 
 
 @command

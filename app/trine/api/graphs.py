@@ -3,6 +3,12 @@
 from fastapi import Request
 
 from trine.api.routing import model_router, registry_of
+from trine.graphs.embeddings.requests import Embeds
+from trine.graphs.embeddings.schemas import EmbedReply, EmbedRequest
+from trine.graphs.generation.model import GraphGenerator
+from trine.graphs.generation.schemas import GenerateGraphsReply, GenerateGraphsRequest
+from trine.graphs.links.model import LinkModel
+from trine.graphs.links.schemas import LinksReply, LinksRequest
 from trine.graphs.model import GraphModel
 from trine.graphs.nodes import NodeModel
 from trine.graphs.schemas import (
@@ -37,3 +43,25 @@ async def explain(body: ExplainRequest, request: Request) -> ExplainReply:
     """Name the neighbours of a node, or the nodes of a graph, that its prediction rests on."""
     model = registry_of(request).select(GraphModel, body.model, lambda each: each.can_explain(body))  # type: ignore[type-abstract]
     return await model.explain(body)
+
+
+@router.post("/graphs/links")
+async def links(body: LinksRequest, request: Request) -> LinksReply:
+    """Score pairs of nodes, or find a node's likeliest new neighbours."""
+    model = registry_of(request).select(
+        LinkModel, body.model, lambda each: each.suits(body.graph, body.named)
+    )
+    return await model.links(body)
+
+
+@router.post("/graphs/embed")
+async def embed(body: EmbedRequest, request: Request) -> EmbedReply:
+    """Give nodes or graphs their vectors, and on request their nearest others and clusters."""
+    model = registry_of(request).select(Embeds, body.model, lambda each: each.can_embed(body))  # type: ignore[type-abstract]
+    return await model.embed(body)
+
+
+@router.post("/graphs/generate")
+async def generate_graphs(body: GenerateGraphsRequest, request: Request) -> GenerateGraphsReply:
+    """Draw new graphs."""
+    return await registry_of(request).select(GraphGenerator, body.model).generate(body)

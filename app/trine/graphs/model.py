@@ -2,9 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from trine.graphs.embeddings.requests import Embeds
 from trine.graphs.explanation import strongest
 from trine.graphs.network import BATCH_SIZE, GraphNetwork
 from trine.graphs.parsing import Ids, check_size, inside, parse
@@ -12,7 +14,6 @@ from trine.graphs.schemas import ExplainReply, ExplainRequest, GraphBody
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Model
 from trine.runtime.offload import offload
 from trine.runtime.onnx_graph import Array
 from trine.runtime.predictions import Prediction, predictions_of
@@ -22,7 +23,7 @@ from trine.runtime.sessions import Runtime
 INLINE_ROWS = 300  # nodes, links or predictions that take under a millisecond
 
 
-class GraphModel(Model):
+class GraphModel(Embeds):
     queue: Batcher[Graph, Array]
     pooled: bool  # whether it answers for whole graphs
 
@@ -32,14 +33,20 @@ class GraphModel(Model):
         self.network = GraphNetwork(bundle.folder, self.spec, runtime, pooled=self.pooled)
         self.device = self.network.device
         self.warm_up(bundle)
-        self.queue = Batcher(
-            self.network,
+        batcher = partial(
+            Batcher[Graph, Array],
             cost=lambda graph: graph.size,
             budget=BATCH_SIZE,
             capacity=20_000_000,
-            workers=min(2, runtime.workers),  # so that a large graph does not hold up small ones
             name=self.name,
         )
+        # Two, so that a large graph does not hold up small ones.
+        self.queue = batcher(self.network, workers=min(2, runtime.workers))
+        self.embedding_queue = batcher(self.network.vectors, workers=1)
+
+    def close(self) -> None:
+        self.embedding_queue.close()
+        super().close()
 
     @abstractmethod
     def warm_up(self, bundle: Bundle) -> None:

@@ -1,14 +1,16 @@
 """Runs an exported graph network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trine.graphs.embeddings.hidden import joined, with_hidden_outputs
 from trine.graphs.inputs import Inputs
 from trine.graphs.spec import NETWORK, GraphSpec
 from trine.graphs.structure import Graph, Groups, merged
+from trine.runtime.offload import once
 from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime, device_of
 
@@ -18,15 +20,28 @@ BATCH_SIZE = 50_000  # in the units of `Graph.size`
 class GraphNetwork:
     def __init__(self, folder: Path, spec: GraphSpec, runtime: Runtime, *, pooled: bool) -> None:
         self._session = runtime.open(folder / NETWORK)
+        self._embedder = once(lambda: runtime.open(with_hidden_outputs(folder / NETWORK)))
         self._spec, self._pooled = spec, pooled
         self._names = {each.name for each in self._session.get_inputs()}
         self.device = device_of(self._session)
 
     def __call__(self, graphs: Sequence[Graph]) -> list[Array]:
         """One run for all. Each gets probabilities or values, [nodes or 1, classes or 1]."""
+        return self._for_each(graphs, self.run)
+
+    def vectors(self, graphs: Sequence[Graph]) -> list[Array]:
+        """Likewise, embeddings."""
+
+        def embedded(inputs: Inputs) -> Array:
+            outputs = self._embedder().run(None, self._fed(inputs))
+            return joined(outputs, classes=bool(self._spec.labels))
+
+        return self._for_each(graphs, embedded)
+
+    def _for_each(self, graphs: Sequence[Graph], run: Callable[[Inputs], Array]) -> list[Array]:
         sizes = [len(graph.x) for graph in graphs]
         coloured = "colours" in self._names
-        outputs = self.run(Inputs.of(self._spec, merged(graphs), sizes, coloured=coloured))
+        outputs = run(Inputs.of(self._spec, merged(graphs), sizes, coloured=coloured))
         if self._pooled:
             return list(outputs[:, None])
         return np.split(outputs, np.cumsum(sizes[:-1], dtype=np.int64))
@@ -43,12 +58,15 @@ class GraphNetwork:
         return np.concatenate(outputs + self(batch))
 
     def run(self, inputs: Inputs) -> Array:
+        outputs: Array = self._session.run(None, self._fed(inputs))[0]
+        return outputs
+
+    def _fed(self, inputs: Inputs) -> dict[str, Any]:
         feed = {"x": inputs.x, "graph_x": inputs.graph_x, "colours": inputs.colours}
         feed["graph_of"] = inputs.members.owners if "graph_of" in self._names else None
         feed |= self._feed("neighbours", inputs.neighbours, inputs.totals)
         feed |= self._feed("members", inputs.members, inputs.members.totals)
-        outputs: Array = self._session.run(None, {name: feed[name] for name in self._names})[0]
-        return outputs
+        return {name: feed[name] for name in self._names}
 
     def _feed(self, name: str, groups: Groups, totals: Array) -> dict[str, Any]:
         feed: dict[str, Any] = {"sizes": totals[:, :1], "degrees": totals[:, 1:]}

@@ -4,11 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from trine.errors import InvalidInput, listing
+from trine.errors import InvalidInput
+from trine.graphs.embeddings.requests import Vectors
+from trine.graphs.embeddings.schemas import EmbedRequest
 from trine.graphs.explanation import neighbours_of_node, without_links
 from trine.graphs.inputs import Inputs, neighbours_of
 from trine.graphs.model import INLINE_ROWS, GraphModel
-from trine.graphs.parsing import Ids, check_size, fits, inside, nodes_fit, parse_addition, positions
+from trine.graphs.parsing import (
+    Ids,
+    all_found,
+    check_size,
+    fits,
+    inside,
+    nodes_fit,
+    parse_addition,
+    positions,
+    rows_of,
+)
 from trine.graphs.schemas import (
     Addition,
     ExplainReply,
@@ -26,7 +38,7 @@ from trine.graphs.structure import Graph
 from trine.graphs.vicinity import Vicinity
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example
-from trine.runtime.offload import offload
+from trine.runtime.offload import offload, once
 from trine.runtime.onnx_graph import Array
 from trine.runtime.predictions import predictions_of
 
@@ -41,6 +53,7 @@ class NodeModel(GraphModel):
         inputs = Inputs.of(self.spec, graph, [len(graph.x)], coloured=False)
         self._stored = self.network.run(inputs)
         self._vicinity = Vicinity(graph, inputs.totals)
+        self._stored_vectors = once(lambda: self.network.vectors([graph])[0])
 
     def example(self) -> Example:
         return Example(
@@ -52,6 +65,19 @@ class NodeModel(GraphModel):
 
     def can_explain(self, request: ExplainRequest) -> bool:
         return request.node is not None and self._suits(request, [request.node])
+
+    def can_embed(self, request: EmbedRequest) -> bool:
+        on_graph = OnGraph.model_construct(graph=request.graph)
+        return request.graphs is None and self._suits(on_graph, request.nodes or [])
+
+    async def vectors(self, request: EmbedRequest) -> Vectors:
+        request.require_nodes(self.name)
+        if request.graph is None:
+            values = await offload(self._stored_vectors, inline=False)
+            return Vectors(values, self._ids, self._positions)
+        graph, ids = await self._posted(request.graph)
+        (values,) = await self.embedding_queue.run([graph])
+        return Vectors(values, ids, await offload(lambda: positions(ids), inline=False))
 
     def _suits(self, request: OnGraph, named: Ids) -> bool:
         if request.graph is not None:
@@ -151,7 +177,7 @@ class NodeModel(GraphModel):
     def _rows(self, asked: Ids, new_ids: Ids) -> Array:
         new = {node: len(self._ids) + at for node, at in positions(new_ids).items()}
         rows = [self._positions.get(str(node), new.get(str(node))) for node in asked]
-        return _all_found(rows, asked, self._ids, "nodes")
+        return all_found(rows, asked, self._ids, "nodes")
 
 
 def with_known(graph: Graph, ids: Ids, stored: dict[str, int], known: Array) -> Graph:
@@ -166,16 +192,5 @@ def with_known(graph: Graph, ids: Ids, stored: dict[str, int], known: Array) -> 
 
 
 async def _rows_in(ids: Ids, asked: Ids, field: str = "nodes") -> Array:
-    def rows() -> Array:
-        known = positions(ids)
-        return _all_found([known.get(str(node)) for node in asked], asked, ids, field)
-
-    return await offload(rows, inline=len(ids) + len(asked) < INLINE_ROWS)
-
-
-def _all_found(rows: list[int | None], asked: Ids, ids: Ids, field: str) -> Array:
-    if unknown := [node for node, row in zip(asked, rows, strict=True) if row is None]:
-        raise InvalidInput(
-            f"{field}: the graph has no node {listing(unknown)}; it has {listing(ids, 4)}"
-        )
-    return np.array(rows, np.int64)
+    inline = len(ids) + len(asked) < INLINE_ROWS
+    return await offload(lambda: rows_of(asked, positions(ids), ids, field), inline=inline)

@@ -63,7 +63,9 @@ def parse(body: GraphBody, spec: GraphSpec) -> tuple[Graph, Ids]:
         graph = _molecule(body.smiles or "", spec)
         return graph, range(len(graph.x))
     ids, edges = structure_of(body)
-    if body.x is None:
+    if spec.signature_width:  # it reads nothing but the edges
+        graph = Graph(np.empty((len(ids), 0), np.float32), edges)
+    elif body.x is None:
         graph = _with_attributes(body, edges, spec)
     else:
         graph = Graph(spec.features.from_rows(body.x, "x"), edges, _edge_attr(body, spec))
@@ -99,6 +101,18 @@ def structure_of(body: GraphBody) -> tuple[Ids, Array]:
 def positions(ids: Ids) -> dict[str, int]:
     """By text, so that 7 and "7" are the same node, as they are in a CSV file."""
     return {str(node): index for index, node in enumerate(ids)}
+
+
+def rows_of(asked: Ids, places: Mapping[str, int], ids: Ids, field: str) -> Array:
+    return all_found([places.get(str(node)) for node in asked], asked, ids, field)
+
+
+def all_found(rows: list[int | None], asked: Ids, ids: Ids, field: str) -> Array:
+    if unknown := [node for node, row in zip(asked, rows, strict=True) if row is None]:
+        raise InvalidInput(
+            f"{field}: the graph has no node {listing(unknown)}; it has {listing(ids, 4)}"
+        )
+    return np.array(rows, np.int64)
 
 
 def flattened(record: Record) -> Record:

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from trine.graphs.features import Features
 
 NETWORK = "network.onnx"
+PAIRS = "pairs.onnx"
 STORED_GRAPH = "graph.npz"
 
 
@@ -21,6 +22,7 @@ class GraphSpec(BaseModel):
     edge_features: Features | None = None
     graph_features: Features | None = None
     known_targets: Features | None = None  # nodes without features hear their neighbours' targets
+    signature_width: int = 0  # of a link model whose nodes have no features
     weight: Weight | None = None
     directed: bool = False
     molecules: bool = False  # the features are those of `molecules.py`
@@ -28,7 +30,8 @@ class GraphSpec(BaseModel):
 
     @property
     def node_width(self) -> int:
-        return self.features.width + (self.known_targets.width if self.known_targets else 0)
+        known = self.known_targets.width if self.known_targets else 0
+        return self.signature_width or self.features.width + known
 
     @property
     def edge_width(self) -> int:

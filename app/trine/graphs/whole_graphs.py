@@ -6,6 +6,8 @@ import numpy as np
 
 from trine.errors import InvalidInput
 from trine.graphs import molecules
+from trine.graphs.embeddings.requests import Vectors
+from trine.graphs.embeddings.schemas import EmbedRequest
 from trine.graphs.explanation import without_nodes
 from trine.graphs.features import Features
 from trine.graphs.model import INLINE_ROWS, GraphModel
@@ -58,6 +60,16 @@ class WholeGraphModel(GraphModel):
             inline=len(rows) < INLINE_ROWS,
         )
         return ClassifyReply.model_construct(model=self.name, predictions=predictions)
+
+    def can_embed(self, request: EmbedRequest) -> bool:
+        return request.graphs is not None and fits(request.graphs[0], self.spec)
+
+    async def vectors(self, request: EmbedRequest) -> Vectors:
+        if request.graphs is None:
+            raise InvalidInput(f"{self.name} embeds whole graphs; give a list of them as `graphs`")
+        parsed = await self.parse(request.graphs, "graphs[{}]")
+        rows = await self.embedding_queue.run([graph for graph, _ in parsed])
+        return Vectors(np.concatenate(rows), range(len(rows)), {})
 
     def can_explain(self, request: ExplainRequest) -> bool:
         return request.node is None and request.graph is not None and fits(request.graph, self.spec)

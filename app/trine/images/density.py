@@ -11,7 +11,7 @@ from trine.images.anomaly import Norms
 from trine.images.decoding import fitted, uploaded, uploaded_pixels
 from trine.images.mixture import log_sum_exp
 from trine.images.networks import UNKNOWN, Draw, Drawn
-from trine.images.sampler import Sampler, Samples, seed_of
+from trine.images.sampler import Sampler, Samples
 from trine.images.schemas import CompleteRequest, Score, ScoreReply, ScoreRequest
 from trine.images.spec import NORMS
 from trine.runtime.bundle import Bundle
@@ -71,7 +71,7 @@ class DensityModel(Sampler):
     async def complete(self, request: CompleteRequest) -> Samples:
         """A pixel is drawn without sight of those after it. So of several candidates, the one
         wins under which the kept pixels are likeliest."""
-        seed, classes = seed_of(request), self.classes(request.label)
+        seed, classes = request.drawn_seed(), self.classes(request.label)
         known = await offload(lambda: self._known(request), inline=False)
         kept = known[..., 0] != UNKNOWN
 

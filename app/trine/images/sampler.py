@@ -2,7 +2,6 @@
 
 import io
 import re
-import secrets
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from trine.images import png
 from trine.images.networks import Draw, Drawn, Gan, PixelNetwork
 from trine.images.schemas import (
     MOST_IMAGES,
-    DrawRequest,
     LabelledRequest,
     SampledImage,
     SampleReply,
@@ -122,7 +120,7 @@ class Sampler(Model):
         return Samples(self.name, seed, labels, [each.pixels for each in drawn])
 
     async def sample(self, request: SampleRequest) -> Samples:
-        seed, classes, count = seed_of(request), self.classes(request.label), request.count
+        seed, classes, count = request.drawn_seed(), self.classes(request.label), request.count
         draws = [
             Draw(seed, place, classes[(seed + place) % len(classes)], request.temperature)
             for place in range(count)
@@ -134,7 +132,3 @@ class Sampler(Model):
                 draws[0]._replace(towards=(end, at / max(count - 1, 1))) for at in range(count)
             ]
         return self.samples(seed, draws, await self.draw(draws))
-
-
-def seed_of(request: DrawRequest) -> int:
-    return secrets.randbits(32) if request.seed is None else request.seed

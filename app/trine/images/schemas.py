@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from trine.runtime.model import ModelReply, ModelRequest, Seed
+from trine.runtime.model import ModelReply, ModelRequest, Seed, SeededRequest
 
 MOST_IMAGES = 1024
 MOST_ZIPPED = 10_000
@@ -31,8 +31,7 @@ class LabelledRequest(ModelRequest):
     )
 
 
-class DrawRequest(LabelledRequest):
-    seed: Seed | None = Field(default=None, description="Left out, one is drawn and returned.")
+class DrawRequest(LabelledRequest, SeededRequest):
     temperature: float = Field(
         default=1, ge=0, le=2, description="Lower is plainer and less varied."
     )

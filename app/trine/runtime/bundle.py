@@ -25,6 +25,8 @@ Task = Literal[
     "node-regression",
     "graph-classification",
     "graph-regression",
+    "link-prediction",
+    "graph-generation",
     "image-generation",
     "image-classification",
 ]

@@ -1,5 +1,6 @@
 """What every loaded model offers, and the base of every request and reply."""
 
+import secrets
 from abc import ABC, abstractmethod
 from typing import Annotated
 
@@ -19,6 +20,13 @@ class ModelRequest(BaseModel):
     model: str | None = Field(
         default=None, max_length=255, description="Needed only where several models fit."
     )
+
+
+class SeededRequest(ModelRequest):
+    seed: Seed | None = Field(default=None, description="Left out, one is drawn and returned.")
+
+    def drawn_seed(self) -> int:
+        return secrets.randbits(32) if self.seed is None else self.seed
 
 
 class ModelReply(BaseModel):

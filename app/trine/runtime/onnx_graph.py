@@ -21,6 +21,12 @@ def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def inputs_of(node: onnx.NodeProto) -> list[str]:
+    """With those that its subgraphs read."""
+    inner = (name for each in node.attribute for part in each.g.node for name in part.input)
+    return [*node.input, *inner]
+
+
 def external_tensor(name: str, like: Array, file: str, offset: int) -> onnx.TensorProto:
     """A tensor whose bytes lie in `file`, beside the graph."""
     tensor = onnx.TensorProto(name=name, data_type=element_type(like.dtype), dims=like.shape)

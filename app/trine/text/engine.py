@@ -66,7 +66,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
             nonlocal rows, longest
             alone = not rows
             rows, longest = rows + sentence.beams, max(longest, sentence.length)
-            return alone or self._budget.allows(rows, longest)
+            return alone or self._budget.allows(rows, self._sessions.shape.cached(longest))
 
         return self.take(accepts, wait=not batch.running)
 

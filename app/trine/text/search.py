@@ -13,6 +13,7 @@ class Script:
 
     prompt: list[int]
     choose: Callable[[Sequence[float]], int]  # from every token's log-probability
+    bounded: bool = True  # or else `longest_output` is only an estimate, and `choose` must end it
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +85,7 @@ class ScriptedSearch:
         count, ended = len(self._tokens) + 1, token == self._end
         if not ended:
             self._tokens.append(token)
-        if ended or count == self._limit:
+        if ended or (count == self._limit and self._script.bounded):
             self.result = Hypothesis(self._total / count, self._tokens, ended)
         return []
 

@@ -95,11 +95,15 @@ def _posed(data: Dataset, reading: Reading, choices: Choices, run: Run) -> Probl
     return pose(data, reading, run.seed, edge_values=edge_values)
 
 
-def train(problem: Problem, choices: Choices, run: Run) -> Bundle:
+def searching(run: Run) -> Run:
     if run.team.size > 1:
         raise InvalidInput("graph models train in many short runs; start them without torchrun")
-    if run.minutes is None and run.steps is None:
-        run = replace(run, minutes=DEFAULT_MINUTES)
+    unlimited = run.minutes is None and run.steps is None
+    return replace(run, minutes=DEFAULT_MINUTES) if unlimited else run
+
+
+def train(problem: Problem, choices: Choices, run: Run) -> Bundle:
+    run = searching(run)
     trials, members = _trials(problem, choices, run)
     model, reaches = ensemble_of(problem, members), [each.network.reach for each in members]
     layers = "+".join(dict.fromkeys(each.network.design.layer for each in members))

@@ -39,6 +39,11 @@ class Reading:
     categorical: Sequence[str] = ()
     directed: bool = False
 
+    def check(self, tables: Sequence[Table]) -> None:
+        for name in (*self.drop, *self.categorical):
+            if not any(table.find(name) for table in tables):
+                raise InvalidInput(f"--drop or --categorical: no column is named {name!r}")
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -91,9 +96,7 @@ def pose(data: Dataset, reading: Reading, seed: int, *, edge_values: bool = True
     """Without `edge_values`, only the edges' weights are used."""
     examples, pooled = data.examples, data.sizes is not None
     tables = [examples, data.nodes, data.edge_values]
-    for name in (*reading.drop, *reading.categorical):
-        if not any(table.find(name) for table in tables):
-            raise InvalidInput(f"--drop or --categorical: no column is named {name!r}")
+    reading.check(tables)
     target = data.target_column(reading.target)
     numeric = True if target == "graph_attributes" and reading.numeric is None else reading.numeric
     labels = labels_of(examples, target, numeric=numeric)
@@ -132,12 +135,12 @@ def pose(data: Dataset, reading: Reading, seed: int, *, edge_values: bool = True
         weights = raw.edge_x[:, edges.places[weight]]
         if not (weights < 0).any() and (weights > 0).any():
             spec.weight = Weight(column=weight, typical=float(weights[weights > 0].mean()))
-    problem = Problem(spec, raw, data.sizes, targets, split, () if pooled else _ids(data))
+    problem = Problem(spec, raw, data.sizes, targets, split, () if pooled else ids_of(data))
     _describe(problem, data, {"Node": nodes, "Edge": edges, "Graph": whole})
     return problem if pooled or nodes.places else _with_known_targets(problem)
 
 
-def _ids(data: Dataset) -> Ids:
+def ids_of(data: Dataset) -> Ids:
     ids = data.names.to_series()
     whole_numbers = ids.str.contains(r"^(0|-?[1-9][0-9]{0,14})$").all()
     return list(map(int, ids)) if whole_numbers else ids.to_list()
@@ -177,18 +180,22 @@ def _describe(problem: Problem, data: Dataset, fitted: dict[str, Features | None
         log.info("Features come from the SMILES alone. Columns not used: %s.", listing(others))
         return
     for of, features in fitted.items():
-        if features and features.columns:
-            used = (
-                f"{name} ({len(features.levels[name])} categories)"
-                if name in features.levels
-                else name
-                for name in features.places
-            )
-            log.info("%s columns used (%d): %s.", of, len(features.places), listing(used, 40))
-            reasons = defaultdict(list)
-            for name, reason in features.dropped.items():
-                reasons[reason].append(name)
-            for reason, names in reasons.items():
-                log.info("%s columns dropped (%s): %s.", of, reason, listing(names, 40))
+        if features:
+            describe_columns(of, features)
     if spec.weight:
         log.info("Edges are weighted by %r.", spec.weight.column)
+
+
+def describe_columns(of: str, features: Features) -> None:
+    if not features.columns:
+        return
+    used = (
+        f"{name} ({len(features.levels[name])} categories)" if name in features.levels else name
+        for name in features.places
+    )
+    log.info("%s columns used (%d): %s.", of, len(features.places), listing(used, 40))
+    reasons = defaultdict(list)
+    for name, reason in features.dropped.items():
+        reasons[reason].append(name)
+    for reason, names in reasons.items():
+        log.info("%s columns dropped (%s): %s.", of, reason, listing(names, 40))

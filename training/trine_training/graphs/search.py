@@ -59,7 +59,7 @@ def search(problem: Problem, designs: Sequence[Design], run: Run, reserve: float
             break
         allowed = whole / 8 if not index else max(left / 3, min(left, whole / 4))
         began = time.monotonic()
-        trial_run = _part_of(run, folder / f"{index} {design.name}", index, allowed)
+        trial_run = part_of(run, folder / f"{index} {design.name}", index, allowed)
         trials.append(trial := run_trial(problem, design, trial_run, tested=not index))
         took[design] = time.monotonic() - began
         log.info("%s: validation loss %.3f after %d steps.", design.name, trial.loss, trial.steps)
@@ -74,7 +74,7 @@ def _plan(problem: Problem, designs: Sequence[Design], trials: list[Trial]) -> I
         yield min((each.network.design for each in choose(problem, trials)), key=tried.__getitem__)
 
 
-def _part_of(run: Run, out: Path, index: int, seconds: float) -> Run:
+def part_of(run: Run, out: Path, index: int, seconds: float) -> Run:
     minutes = None if run.steps else max(seconds, 0.01) / 60
     seed = run.seed * 100 + index
     return replace(run, out=out, minutes=minutes, seed=seed, started=time.monotonic(), quiet=True)

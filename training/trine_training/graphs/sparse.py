@@ -175,15 +175,20 @@ class SparsePassing(Passing):
         return _bags(self._entries, messages, self._pattern.starts, None)
 
 
-def batch_of(inputs: Inputs, device: torch.device, *, sparse_x: bool = False) -> Batch:
+def batch_of(
+    inputs: Inputs, device: torch.device, *, sparse_x: bool = False, x: Tensor | None = None
+) -> Batch:
+    """x: the features, if another batch has them already."""
+
     def tensor(array: Array | None) -> Tensor | None:
         return None if array is None else torch.from_numpy(array).to(device)
 
     neighbours, members = inputs.neighbours, inputs.members
     whole = np.array_equal(inputs.totals[:, 0], neighbours.sizes)
-    x = SparseRows.of(inputs.x, device) if sparse_x else tensor(inputs.x)
+    if x is None:
+        x = cast(Tensor, SparseRows.of(inputs.x, device) if sparse_x else tensor(inputs.x))
     return Batch(
-        x=cast(Tensor, x),
+        x=x,
         neighbours=SparsePassing(
             neighbours, inputs.totals, device, symmetric=whole and neighbours.weights is None
         ),

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from trine.graphs.inputs import COLOUR_ROUNDS
 from trine.graphs.spec import NETWORK, GraphSpec
-from trine.runtime.onnx_graph import GraphWriter
+from trine.runtime.onnx_graph import GraphWriter, inputs_of
 from trine_training.export import trace
 from trine_training.graphs.passing import Batch, Passing
 
@@ -131,7 +131,7 @@ def _loop_over_tables(model: onnx.ModelProto) -> None:
             per_entry |= dict.fromkeys(node.output, node)
         else:
             nodes.append(node)
-    used = {name for node in nodes for name in _inputs_of(node)}
+    used = {name for node in nodes for name in inputs_of(node)}
     inputs = [each for each in graph.input if each.name in used] + [
         helper.make_tensor_sequence_value_info(name, onnx.TensorProto.INT64, None)
         for name in sorted(sequences)
@@ -143,11 +143,6 @@ def _loop_over_tables(model: onnx.ModelProto) -> None:
     standard = [each for each in model.opset_import if each.domain != DOMAIN]
     model.ClearField("opset_import")
     model.opset_import.extend(standard)
-
-
-def _inputs_of(node: onnx.NodeProto) -> list[str]:
-    inner = (name for each in node.attribute for part in each.g.node for name in part.input)
-    return [*node.input, *inner]
 
 
 def _reduction(

@@ -54,6 +54,7 @@ class PixelRecipe(ImageRecipe[PixelModel]):
         self.tuning = Tuning(
             learning_rate=3e-3,
             most_steps=max(2000, 100 * len(self.train) // self.batch_size),
+            optimizer="adamw" if network.recurrent else "muon",
             weight_decay=0.01,
             betas=(0.9, 0.99),
             average=0.999,

@@ -25,8 +25,8 @@ from trine_training.text import data
 from trine_training.text.batches import Example
 from trine_training.text.bundling import compare, write_bundle
 from trine_training.text.recipe import FROM_SCRATCH, Lessons, TextRecipe
-from trine_training.text.recurrent import Recurrent
-from trine_training.text.sizes import Sizes, plan
+from trine_training.text.recurrent import Recurrent, as_recurrent
+from trine_training.text.sizes import NARROW, Sizes, plan
 from trine_training.text.transformer import Transformer
 from trine_training.text.trigram import trigram_log_probabilities
 
@@ -54,15 +54,12 @@ def train_language_model(
     chosen = plan(sizes, vocabulary.size, sum(lengths), run, MOST_EPOCHS)
     log.info("Width %d, dropout %g.", chosen.shape.width, chosen.dropout)
     # Relative positions let a window start anywhere in a long line.
-    changes: dict[str, object] = {"positions": "relative"}
-    if recurrent:
-        changes = {
-            "recurrent": True,
-            "positions": "none",
-            "heads": 1,
-            "head_width": chosen.shape.width,
-        }
-    spec = LanguageSpec(architecture=chosen.shape.model_copy(update=changes), context=context)
+    shape = (
+        as_recurrent(chosen.shape)
+        if recurrent
+        else chosen.shape.model_copy(update={"positions": "relative"})
+    )
+    spec = LanguageSpec(architecture=shape, context=context)
     lessons = Lessons(
         train=_cut(train, context),
         validation=_cut(held, context)[: int(VALIDATION_TOKENS // min(np.mean(lengths), context))],
@@ -71,7 +68,8 @@ def train_language_model(
     )
     torch.manual_seed(run.seed)
     network = (Recurrent if recurrent else Transformer)(spec.architecture, chosen.dropout)
-    tuning = replace(FROM_SCRATCH, most_steps=300, export_seconds=6)
+    rate = 1e-2 * min(1, NARROW / shape.width) ** 0.5
+    tuning = replace(FROM_SCRATCH, learning_rate=rate, most_steps=300, export_seconds=6)
     trained = fit(TextRecipe(network, lessons, tuning, run), run)
 
     def score(bundle: Bundle, runtime: Runtime) -> dict[str, float]:

@@ -7,6 +7,12 @@ from trine.text.spec import Architecture
 from trine_training.text.transformer import TextNetwork, norm
 
 
+def as_recurrent(shape: Architecture) -> Architecture:
+    # An LSTM adds at most 1 to each feature, which could not outweigh a scaled-up embedding.
+    state = {"heads": 1, "head_width": shape.width, "embedding_scale": 1.0}
+    return shape.model_copy(update={"recurrent": True, "positions": "none", **state})
+
+
 class Recurrent(TextNetwork):
     """Each layer is x + LSTM(norm(x)). `trine.text.network` has the equations of one step."""
 

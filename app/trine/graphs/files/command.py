@@ -10,10 +10,12 @@ import polars as pl
 from trine.errors import InvalidInput
 from trine.graphs.files.columns import raw_graph, targets_of
 from trine.graphs.files.dataset import PARTS, Dataset
+from trine.graphs.files.node_tables import read_edge_table
 from trine.graphs.files.readers import is_document, read_graphs, read_nodes
+from trine.graphs.links.scoring import LinkScorer, probabilities
 from trine.graphs.network import GraphNetwork
 from trine.graphs.nodes import with_known
-from trine.graphs.parsing import positions
+from trine.graphs.parsing import positions, rows_of
 from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.graphs.stored import load_graph
 from trine.graphs.structure import Graph, apart
@@ -58,9 +60,11 @@ class Predicted:
 
 
 def predict(bundle: Bundle, runtime: Runtime, path: Path, edges: Path | None) -> Predicted:
-    kind = bundle.manifest.task.partition("-")[0]
-    if kind not in ("node", "graph"):
-        raise InvalidInput(f"{bundle.name} does {bundle.manifest.task}; name a node or graph model")
+    kind, _, answer = bundle.manifest.task.partition("-")
+    if kind not in ("node", "graph") or answer == "generation":
+        raise InvalidInput(
+            f"{bundle.name} does {bundle.manifest.task}; name a model of nodes or whole graphs"
+        )
     bundle.verify()
     spec = bundle.spec(GraphSpec)
     network = GraphNetwork(bundle.folder, spec, runtime, pooled=kind == "graph")
@@ -73,6 +77,18 @@ def predict(bundle: Bundle, runtime: Runtime, path: Path, edges: Path | None) ->
         raise InvalidInput(f"{bundle.name} was not trained on SMILES")
     assert data.sizes is not None
     return Predicted(spec, data, network.in_batches(apart(raw_graph(data, spec), data.sizes)))
+
+
+def predict_links(bundle: Bundle, runtime: Runtime, path: Path) -> pl.DataFrame:
+    """The pairs of an edge table, in the stored graph."""
+    bundle.verify()
+    data, (graph, ids) = read_edge_table(path), load_graph(bundle.folder / STORED_GRAPH)
+    names = data.names.to_series()
+    pairs = rows_of(names.to_list(), positions(ids), ids, path.name)[data.edges]
+    scorer = LinkScorer(bundle.folder, bundle.spec(GraphSpec), runtime)
+    chances = probabilities(scorer.logits(scorer.encode(graph, ids), pairs))
+    sources, targets = (names[each] for each in data.edges)
+    return pl.DataFrame({"source": sources, "target": targets, "probability": chances})
 
 
 def _predict_nodes(

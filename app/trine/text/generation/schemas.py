@@ -4,19 +4,18 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from trine.runtime.model import ModelReply, ModelRequest, Seed
+from trine.runtime.model import ModelReply, ModelRequest, SeededRequest
 from trine.text.schemas import MOST_CHARACTERS, Texts
 
 MOST_NEW_TOKENS = 4096
 
 
-class GenerateRequest(ModelRequest):
+class GenerateRequest(SeededRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"prompt": "I think", "seed": 7}]})
 
     prompt: str = Field(
         default="", max_length=MOST_CHARACTERS, description="Its last line is continued."
     )
-    seed: Seed | None = Field(default=None, description="Left out, one is drawn and returned.")
     temperature: float = Field(default=1, ge=0, le=5, description="0 takes the likeliest token.")
     top_p: float = Field(
         default=1, gt=0, le=1, description="Draw from the fewest tokens that hold this probability."

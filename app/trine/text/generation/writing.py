@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
 
 import numpy as np
@@ -38,7 +37,7 @@ class Writing:
     ) -> None:
         self._model, self._engine, self._request = model, engine, request
         self._vocabulary, self._context = vocabulary, context
-        self._seed = secrets.randbelow(2**32) if request.seed is None else request.seed
+        self._seed = request.drawn_seed()
         self._generator = np.random.default_rng(self._seed)
         line = BREAK.split(request.prompt)[-1]
         self._tokens = vocabulary.framed([line.strip()])[0][:-1]

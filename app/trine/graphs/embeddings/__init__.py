@@ -1,0 +1,1 @@
+"""Vectors of nodes and graphs, from any graph model."""
