@@ -148,13 +148,25 @@ def test_predict_scores_a_table_of_pairs(model, edges, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["1 2\n2 3\n", "# a comment\n1\t2\n2\t3\n", "a;b\n1;2\n2;3\n", "w,To,From\n9,2,1\n9,3,2\n"],
+    [
+        "1 2\n2 3\n",
+        "index,a,b\n0,1,2.0\n1,2,3.0\n",
+        "# a comment\n1\t2\n2\t3\n",
+        "a;b\n1;2\n2;3\n",
+        "w,To,From\n9,2,1\n9,3,2\n",
+    ],
 )
 def test_an_edge_list_needs_no_header(tmp_path, text):
     (file := tmp_path / "edges.txt").write_text(text)
     data = read_edge_table(file)
     assert data.names.to_series().to_list() == ["1", "2", "3"]
     assert data.edges.tolist() == [[0, 1], [1, 2]]
+
+
+def test_a_second_header_is_no_edge(tmp_path):
+    (file := tmp_path / "edges.csv").write_text("People,People 2,More\nSource,Target,w\na,b,1\n")
+    with pytest.raises(InvalidInput, match=r"line 2.*second header"):
+        read_edge_table(file)
 
 
 @pytest.mark.parametrize(

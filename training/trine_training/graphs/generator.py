@@ -71,7 +71,7 @@ def train_generator(path: Path, sizes: Sizes, run: Run, *, directed: bool) -> Bu
         attribute=attribute,
         kinds=kinds,
     )
-    lessons, checks = ([([], alphabet.spelt(each)) for each in part] for part in parts)
+    lessons, checks = ([(list[int](), alphabet.spelt(each)) for each in part] for part in parts)
     tokens = sum(len(each) for _, each in lessons)
     chosen = plan(sizes.defaulting(dropout=0.1), alphabet.size, tokens, run, most_epochs=30)
     spec = GeneratorSpec(

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from trine.runtime.onnx_graph import Array
 log = logging.getLogger(__name__)
 
 ID_NAMES = ("id", "node_id", "node")
+ROW_NAMES = ("edge_id", "index")
 END_NAMES = (("source", "src", "from"), ("target", "dst", "to"))
 
 
@@ -60,6 +62,15 @@ def read_edge_table(edges: Path) -> Dataset:
         columns = end_columns(table := read_table(edges, header=False))
     if not len(table):
         raise InvalidInput(f"{table.name} has no rows below its header")
+    for column in table.cells.columns:
+        if (table.text(column)[0] or "").lower() == END_NAMES[0][0] and not table.find(
+            *END_NAMES[0]
+        ):
+            raise table.fault(0, column, "this is a second header; delete the one above it")
+    log.info("%s: edges join %r and %r.", table.name, *columns)
+    # pandas writes 7 as 7.0 in a column that once had a blank.
+    whole = (table.text(each).str.replace(r"^(\d+)\.0$", "$1") for each in columns)
+    table = replace(table, cells=table.cells.with_columns(whole))
     ends = pl.concat([table.text(each) for each in columns])
     ids = (
         ends[np.arange(len(ends)).reshape(2, -1).T.ravel()].drop_nulls().unique(maintain_order=True)
@@ -107,10 +118,14 @@ def checked_ids(table: Table, column: str) -> pl.Series:
 
 
 def end_columns(table: Table) -> list[str]:
-    """`source` and `target`, or else the first two."""
+    """`source` and `target`, or else the first two that do not number the rows."""
     columns = [name for names in END_NAMES if (name := table.find(*names))]
     if len(columns) < 2:
-        columns = [name for name in table.cells.columns if name != UNNAMED][:2]
+        columns = [name for name in table.cells.columns if name != UNNAMED]
+        numbered = len(columns) > 2 and columns[0].lower() in ROW_NAMES
+        columns = (
+            columns[1:3] if numbered and table.cells[columns[0]].is_unique().all() else columns[:2]
+        )
     if len(columns) < 2:
         raise InvalidInput(f"{table.name} needs the columns `source` and `target`")
     return columns

@@ -40,7 +40,7 @@ class Pairs:
 
     @property
     def truths(self) -> Array:
-        return np.arange(self.both.shape[1]) < self.linked.shape[1]
+        return np.repeat([True, False], [self.linked.shape[1], self.unlinked.shape[1]])
 
 
 @dataclass(frozen=True)
