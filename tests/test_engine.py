@@ -143,3 +143,14 @@ def test_cuda_gives_the_cpu_tokens(tiny_t5, precision, agreeing):
     on_cuda = decode(tiny_t5[2], precision, sentences, device="cuda", budget=Budget(16, 300))
     on_cpu = decode(tiny_t5[2], "fp32", sentences)
     assert sum(a.tokens == b.tokens for a, b in zip(on_cuda, on_cpu, strict=True)) >= agreeing
+
+
+def test_an_idle_worker_frees_its_caches_and_goes_on(tiny_t5, monkeypatch):
+    freed = threading.Event()
+    monkeypatch.setattr("trine.text.engine.IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(Decoder, "__del__", lambda _: freed.set(), raising=False)
+    engine, sentences = open_engine(tiny_t5[2], "int8", workers=1), tiny.sentences(40, [1])
+    first = engine.submit(sentences).result()
+    assert freed.wait(30)
+    assert engine.submit(sentences).result() == first
+    engine.close()

@@ -12,6 +12,7 @@ import typer
 from pydantic import JsonValue
 
 from trine.errors import InvalidInput
+from trine.graphs.features import level_of
 from trine.runtime.bundle import Provenance
 from trine.settings import DeviceChoice
 from trine_training.graphs.command import Choices, train_graphs, train_nodes
@@ -180,7 +181,7 @@ def recorded(name: str, parameters: list[inspect.Parameter], values: dict[str, A
         elif value is True:
             words.append(flag)
         elif value != parameter.default:
-            words += [x for each in _listed(value) for x in (flag, str(each).removesuffix(".0"))]
+            words += [x for each in _listed(value) for x in (flag, level_of(each))]
     return Provenance(command=shlex.join(words), data=data, options=options)
 
 

@@ -106,18 +106,18 @@ class WorkQueue[Item, Result]:
         return await asyncio.wrap_future(self.submit(items))
 
     def take(
-        self, accepts: Callable[[Item], bool], *, wait: bool = True
+        self, accepts: Callable[[Item], bool], *, wait: bool = True, timeout: float | None = None
     ) -> list[Ticket[Item, Result]]:
         """Take items until `accepts` refuses one, which then stays first in line.
 
-        With `wait`, block until there is work or the queue closes. Idle workers are left their
-        share, so that one request can use every core.
+        With `wait`, block until there is work, the queue closes or `timeout` seconds pass. Idle
+        workers are left their share, so that one request can use every core.
         """
         tickets: list[Ticket[Item, Result]] = []
         with self._changed:
             if wait:
                 self._idle_workers += 1
-                self._changed.wait_for(lambda: self._jobs or self.closed)
+                self._changed.wait_for(lambda: self._jobs or self.closed, timeout)
                 self._idle_workers -= 1
             elif self._idle_workers:
                 return tickets

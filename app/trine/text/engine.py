@@ -11,6 +11,8 @@ from trine.text.search import Hypothesis, Search, Sentence, start_search
 from trine.text.sessions import Decoder, Lane, TransformerSessions
 
 QUEUE_TOKENS = 2_000_000
+# A worker that has had so many rows, and then no work for so long, gives its caches' memory back.
+MANY_ROWS, IDLE_SECONDS = 16, 2.0
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
         batch = Batch(self._sessions, self._budget)
         while batch.running or not self.closed:
             tickets = self._admissible(batch)
+            if batch.grown and not tickets and not batch.running:
+                batch = Batch(self._sessions, self._budget)
             try:
                 batch.step(tickets, alone=self.alone)
             except Exception as error:  # the batch fails, and the worker lives
@@ -68,7 +72,9 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
             rows, longest = rows + sentence.beams, max(longest, sentence.length)
             return alone or self._budget.allows(rows, self._sessions.shape.cached(longest))
 
-        return self.take(accepts, wait=not batch.running)
+        return self.take(
+            accepts, wait=not batch.running, timeout=IDLE_SECONDS if batch.grown else None
+        )
 
 
 class Batch:
@@ -79,13 +85,14 @@ class Batch:
         self._cached = sessions.shape.cached
         self._decoder = Decoder(sessions, budget.positions)
         self.running: list[Running] = []
+        self.grown = False
 
     def step(self, newcomers: list[Ticket[Sentence, Hypothesis]], *, alone: bool) -> None:
         joining = self._seat(newcomers)
         rows = sum(len(running.rows) for running in self.running + joining)
         if not rows:
             return
-        sessions = self._sessions
+        sessions, self.grown = self._sessions, self.grown or rows >= MANY_ROWS
         lane = (sessions.single if rows == 1 else sessions.solo) if alone else sessions.shared
         self._close_gaps(rows, joining)
         self._make_room(rows, joining)

@@ -14,6 +14,7 @@ from trine.text.sentence.shielding import shield
 from trine.text.sentence.words import Voice, Words, joined
 
 QUOTATION = regex.compile(r"[\"„“«]([^\"„“”«»]+)[\"“”»]")
+LONG_WORD = regex.compile(r"\p{L}{4,}")
 MOST_QUOTED = 6  # spans in a sentence; each costs one more translation of all of it
 
 
@@ -24,7 +25,7 @@ def translate_unit(unit: Unit, voice: Voice) -> Plan[None]:
     words = yield from voice.translate(line.text, line.holes)
     spans = [span for span in line.root.descendants() if not is_whole(span, line.text)]
     hints = yield from together(_hints(line, span, voice, len(spans)) for span in spans)
-    by_span = dict(zip(map(id, spans), hints, strict=True))
+    by_span = dict(zip(map(id, spans), _without_strays(hints), strict=True))
     if not line.root.children:
         tokens = list(line.tokens(words.text, Span(0, len(words.text), None)))
     elif root := project(line.root, line.text, words.text, by_span):
@@ -48,6 +49,20 @@ def _hints(line: Line, span: Span, voice: Voice, spans: int) -> Plan[list[str]]:
         texts.append(f'{before}"{phrase}"{after}')
     guesses = yield from together(voice.guess(text, line.holes) for text in texts)
     return [phrase, *guesses[:1], *QUOTATION.findall("".join(guesses[1:]))[:1]]
+
+
+def _without_strays(hints: list[list[str]]) -> list[list[str]]:
+    """A model may put the quotes around another span's words, and none of this span's."""
+
+    def words(texts: list[str]) -> set[str]:
+        return set(LONG_WORD.findall(" ".join(texts).casefold()))
+
+    alone = [words(each[:2]) for each in hints]
+    every = set[str]().union(*alone)
+    return [
+        each[:2] if (quoted := words(each[2:])) & every and not quoted & own else each
+        for each, own in zip(hints, alone, strict=True)
+    ]
 
 
 def _between_tags(tokens: list[Token], voice: Voice) -> Plan[tuple[list[Token], Words]]:
