@@ -48,7 +48,7 @@ def test_cuda_is_used_only_where_it_works():
 
 def test_bundled_models_are_whole_small_and_say_what_made_them():
     bundles = [Bundle.read(folder) for folder in bundle_folders(BUNDLED)]
-    assert len(bundles) == 8
+    assert len(bundles) == 11
     for bundle in bundles:
         bundle.verify()
         assert bundle.manifest.provenance.command.startswith("trine train ")

@@ -21,6 +21,7 @@ from tests.commands import trine
 from trine.errors import InvalidInput
 from trine.runtime.bundle import BUNDLED, Bundle
 from trine.runtime.registry import Registry
+from trine.text.pull import pull
 from trine.text.routes import Router
 from trine.text.schemas import TranslateOptions
 from trine.text.spec import WEIGHTS, TranslatorSpec
@@ -104,15 +105,20 @@ def test_each_epoch_has_each_example_once_within_the_budget(lengths, budget):
     assert sorted(seen) == sorted(examples)
 
 
-@pytest.mark.parametrize(("family", "target"), [("tiny_t5", "de"), ("tiny_marian", "es")])
-def test_fine_tuning_a_checkpoint_improves_it(family, target, words, tmp_path, request):
-    _, checkpoint, original = request.getfixturevalue(family)
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_fine_tuning_a_checkpoint_improves_it(family, words, tmp_path):
+    checkpoint, target = tmp_path / family, "de"
+    if family == "t5":
+        tiny.save_t5(checkpoint)
+    else:  # with the usual spread, its attention is saturated and learns little
+        tiny.save_marian(checkpoint, target=target, spread=0.1)
+    original = pull(str(checkpoint), tmp_path / "models")
     options = f"--source en --target {target} --steps 200 --batch-tokens 256 --dropout 0"
     options += " --learning-rate 0.003"
     trine("train translator", words, options, "--from", checkpoint, "--out", tmp_path / "own")
     tuned = Bundle.read(tmp_path / "own")
     scores = tuned.manifest.scores
-    assert scores[f"test_chrf_en_{target}"] > scores[f"before_chrf_en_{target}"] + 5
+    assert scores[f"test_chrf_en_{target}"] > scores[f"before_chrf_en_{target}"] + 10
     assert f"--from {checkpoint.name} " in tuned.manifest.provenance.command
     router = Router(Registry(map(Translator, [tuned, original])), {})
     route = router.route("en", TranslateOptions(source="en", target=target))
