@@ -98,6 +98,10 @@ def _posed(data: Dataset, reading: Reading, choices: Choices, run: Run) -> Probl
 def searching(run: Run) -> Run:
     if run.team.size > 1:
         raise InvalidInput("graph models train in many short runs; start them without torchrun")
+    return with_default_minutes(run)
+
+
+def with_default_minutes(run: Run) -> Run:
     unlimited = run.minutes is None and run.steps is None
     return replace(run, minutes=DEFAULT_MINUTES) if unlimited else run
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
+import polars as pl
 import torch
 
 from trine.errors import InvalidInput, TooLarge
@@ -21,8 +21,9 @@ from trine.runtime.bundle import Bundle
 from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime
 from trine_training.export import export
-from trine_training.graphs.command import DEFAULT_MINUTES
-from trine_training.graphs.likeness import erdos_renyi, likeness
+from trine_training.graphs.command import with_default_minutes
+from trine_training.graphs.likeness import erdos_renyi, likeness, undirected
+from trine_training.graphs.problem import as_written
 from trine_training.loop import fit
 from trine_training.options import Run
 from trine_training.text.bundling import compare, write_bundle
@@ -42,8 +43,7 @@ MOST_SCORED = 500  # graphs
 
 
 def train_generator(path: Path, sizes: Sizes, run: Run, *, directed: bool) -> Bundle:
-    if run.minutes is None and run.steps is None:
-        run = replace(run, minutes=DEFAULT_MINUTES)
+    run = with_default_minutes(run)
     data = read_graphs(path)
     attribute, kinds, codes = _kinds(data)
     graphs = _graphs(data, codes, directed=directed)
@@ -117,8 +117,7 @@ def train_generator(path: Path, sizes: Sizes, run: Run, *, directed: bool) -> Bu
 
 def reordered(graph: Drawn, count: int, generator: np.random.Generator) -> list[Drawn]:
     """Breadth first from random nodes, low degrees first (Cuthill-McKee), for small gaps."""
-    own, versions = nx.empty_graph(graph.nodes), []
-    own.add_edges_from(graph.edges)
+    own, versions = undirected(graph), []
     for _ in range(count):
         ties = generator.random(graph.nodes).tolist()
         ranks = [degree + tie for (_, degree), tie in zip(own.degree, ties, strict=True)]
@@ -145,8 +144,7 @@ def _kinds(data: Dataset) -> tuple[str, list[int | str], Array | None]:
     column = table.find(*KIND_NAMES)
     if column and not (cells := table.text(column)).has_nulls() and cells.n_unique() <= MOST_KINDS:
         levels, codes = np.unique(cells.to_numpy(), return_inverse=True)
-        whole = cells.str.contains(r"^(0|-?[1-9]\d{0,14})$").all()
-        return column, [int(each) if whole else str(each) for each in levels], codes
+        return column, as_written(pl.Series(levels.tolist())), codes
     return "label", [], None
 
 

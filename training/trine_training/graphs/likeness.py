@@ -15,7 +15,7 @@ CLUSTERING_WIDTH = 0.1  # of the kernel; for degrees it is 1
 
 def likeness(first: Sequence[Drawn], second: Sequence[Drawn]) -> dict[str, float]:
     """Lower is more alike. Direction is ignored."""
-    graphs = [_undirected(each) for each in (*first, *second)]
+    graphs = [undirected(each) for each in (*first, *second)]
     most = max(each.nodes for each in (*first, *second))
     degrees = [np.bincount([d for _, d in each.degree], minlength=most) for each in graphs]
     clustering = [
@@ -43,13 +43,13 @@ def erdos_renyi(like: Sequence[Drawn], count: int, seed: int) -> list[Drawn]:
     """Each has the size and density of one of `like`, and nothing else of it."""
     generator, graphs = np.random.default_rng(seed), []
     for at in generator.integers(len(like), size=count).tolist():
-        own = _undirected(like[at])
+        own = undirected(like[at])
         drawn = nx.fast_gnp_random_graph(len(own), nx.density(own), int(generator.integers(2**31)))
         graphs.append(Drawn(len(own), list(drawn.edges), []))
     return graphs
 
 
-def _undirected(graph: Drawn) -> nx.Graph:
+def undirected(graph: Drawn) -> nx.Graph:
     own = nx.empty_graph(graph.nodes)
     own.add_edges_from(graph.edges)
     return own

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from trine.errors import InvalidInput, listing
 from trine.graphs.features import Features
@@ -141,9 +142,13 @@ def pose(data: Dataset, reading: Reading, seed: int, *, edge_values: bool = True
 
 
 def ids_of(data: Dataset) -> Ids:
-    ids = data.names.to_series()
-    whole_numbers = ids.str.contains(r"^(0|-?[1-9][0-9]{0,14})$").all()
-    return list(map(int, ids)) if whole_numbers else ids.to_list()
+    return as_written(data.names.to_series())
+
+
+def as_written(cells: pl.Series) -> list[int | str]:
+    """For JSON: integers if every cell is one, and else text."""
+    whole_numbers = cells.str.contains(r"^(0|-?[1-9][0-9]{0,14})$").all()
+    return list(map(int, cells)) if whole_numbers else cells.to_list()
 
 
 def _with_known_targets(problem: Problem) -> Problem:

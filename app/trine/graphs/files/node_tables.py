@@ -36,10 +36,10 @@ def read_node_tables(
     ends, edge_values = np.empty((2, 0), np.int64), Table.of("the edges", pl.DataFrame(), "line")
     if edges and edge_table is not None:
         known = ids if others is None else pl.concat([ids, others])
-        first = end_columns(edge_table)
+        first = _end_columns(edge_table)
         if not edge_table.find(*END_NAMES[0]) and all(each in known for each in first):
             edge_table = read_table(edges, header=False)  # the "header" is an edge
-        columns = end_columns(edge_table)
+        columns = _end_columns(edge_table)
         ends = np.stack([positions_in(known, edge_table, column) for column in columns])
         edge_values = edge_table.without(*columns, UNNAMED)
     return Dataset(
@@ -54,12 +54,12 @@ def read_node_tables(
 def read_edge_table(edges: Path) -> Dataset:
     """A graph of the nodes that its edges name, in the order in which they first appear."""
     table = read_table(edges)
-    columns = end_columns(table)
+    columns = _end_columns(table)
     if not table.find(*END_NAMES[0]) and (
         all(name.isdigit() for name in columns)
         or any(name in table.text(each) for name in columns for each in columns)
     ):  # the "header" is an edge
-        columns = end_columns(table := read_table(edges, header=False))
+        columns = _end_columns(table := read_table(edges, header=False))
     if not len(table):
         raise InvalidInput(f"{table.name} has no rows below its header")
     for column in table.cells.columns:
@@ -89,7 +89,7 @@ def _named_by_edges(table: Table, edges: Table | None) -> str | None:
     """The first column that holds the edges' ends, or else simply the first."""
     columns = sorted(table.cells.columns[:20], key=lambda name: name == UNNAMED)
     if edges is not None and len(edges):
-        ends = edges.text(end_columns(edges)[0]).head(1000)
+        ends = edges.text(_end_columns(edges)[0]).head(1000)
         for column in columns:
             cells = table.text(column)
             if ends.is_in(cells.implode()).all() and cells.n_unique() > 0.9 * len(cells):
@@ -102,7 +102,7 @@ def _without_totals(table: Table, id_column: str, edges: Table | None) -> Table:
     name = table.text(id_column)[-1] or ""
     if not re.fullmatch(r"(?i)(grand )?(totals?|sum):?", name):
         return table
-    if edges is not None and any(name in edges.text(each) for each in end_columns(edges)):
+    if edges is not None and any(name in edges.text(each) for each in _end_columns(edges)):
         return table
     log.info("%s: left out the last row, %r.", table.name, name)
     return table.rows(np.arange(len(table) - 1))
@@ -117,7 +117,7 @@ def checked_ids(table: Table, column: str) -> pl.Series:
     return ids
 
 
-def end_columns(table: Table) -> list[str]:
+def _end_columns(table: Table) -> list[str]:
     """`source` and `target`, or else the first two that do not number the rows."""
     columns = [name for names in END_NAMES if (name := table.find(*names))]
     if len(columns) < 2:
