@@ -32,5 +32,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[chem,train,$*]"
+	$(INSTALL) --editable ".[chem,ray,train,$*]"
 	touch $@ .venv/.serve

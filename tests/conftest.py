@@ -3,6 +3,7 @@ import pytest
 from hypothesis import settings
 
 from tests import tiny
+from tests.servers import serving
 from trine.api.app import create_app
 from trine.errors import HubUnavailable
 from trine.runtime.sessions import cuda_fault
@@ -29,13 +30,30 @@ def app(tmp_path_factory):
     models = tmp_path_factory.mktemp("no-models")
     app = create_app(Settings(models=models, offline=True, device="cpu", threads=2))
     yield app
-    app.state.registry.close()
+    app.state.shelf.close()
 
 
 @pytest.fixture
 async def client(app):
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://t") as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def open_server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("no-models")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def keyed_server(tmp_path_factory):
+    with serving(
+        tmp_path_factory.mktemp("no-models"),
+        TRINE_API_KEY="sesame",
+        TRINE_API_KEYS='{"trial": {"key": "twice", "rate_limit": 2}}',
+        TRINE_CORS_ORIGINS='["https://app.test"]',
+    ) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

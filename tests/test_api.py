@@ -7,7 +7,6 @@ import httpx
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from pydantic import SecretStr
 
 pytestmark = pytest.mark.anyio
 
@@ -45,11 +44,12 @@ async def test_every_cards_example_is_answered(client):
 
 
 async def test_every_example_in_the_docs_is_answered(client):
-    assert (await client.get("/", follow_redirects=True)).url.path == "/docs"
+    assert (await client.get("/docs")).status_code == 200
     document = (await client.get("/openapi.json")).json()
-    posts = {path: each["post"] for path, each in document["paths"].items() if "post" in each}
+    paths = document["paths"].items()
+    posts = {path: each["post"] for path, each in paths if "post" in each and "/v1/" in path}
     assert "multipart/form-data" in posts.pop("/v1/translate/file")["requestBody"]["content"]
-    assert len(posts) == 13
+    assert len(posts) == 14
     for path, operation in posts.items():
         name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
         (example,) = document["components"]["schemas"][name.rpartition("/")[2]]["examples"]
@@ -58,7 +58,7 @@ async def test_every_example_in_the_docs_is_answered(client):
 
 async def test_readiness_follows_the_workers(client, app, monkeypatch):
     assert (await client.get("/health/ready")).status_code == 200
-    monkeypatch.setattr(app.state.registry["mutag"].queue, "closed", True)
+    monkeypatch.setattr(app.state.shelf.registry["mutag"].queue, "closed", True)
     reply = await client.get("/health/ready")
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert (await client.get("/health/live")).status_code == 200
@@ -142,7 +142,7 @@ async def test_an_oversized_body_is_refused_even_without_a_length(client, monkey
         for _ in range(3):
             yield b" " * 2**20
 
-    monkeypatch.setattr("trine.api.bodies.MOST_BYTES", 2**21)
+    monkeypatch.setattr("trine.text.schemas.TranslateRequest.most_bytes", 2**21)
     assert (await client.post("/v1/translate", content=chunks())).status_code == 413
 
 
@@ -193,18 +193,8 @@ def test_no_body_causes_a_server_error(app, graph, value):
     assert asyncio.run(statuses()) <= {200, 422}
 
 
-async def test_an_api_key_guards_the_models_and_not_the_probes(client, app, monkeypatch):
-    monkeypatch.setattr(app.state.settings, "api_key", SecretStr("open sesame"))
-    for headers in ({}, {"Authorization": "Bearer guess"}):
-        assert (await client.get("/v1/models", headers=headers)).status_code == 401
-        assert (await client.post("/v1/translate", json=TEXT, headers=headers)).status_code == 401
-    right = {"Authorization": "Bearer open sesame"}
-    assert (await client.post("/v1/translate", json=TEXT, headers=right)).status_code == 200
-    assert (await client.get("/health/ready")).status_code == 200
-
-
 async def test_a_hang_up_withdraws_the_work(app, monkeypatch):
-    queue, futures = app.state.registry["fashion-pixelcnn"].queue, []
+    queue, futures = app.state.shelf.registry["fashion-pixelcnn"].queue, []
     submit, submitted = queue.submit, asyncio.Event()
 
     def spy(items):

@@ -2,12 +2,10 @@
 
 import base64
 import io
-import os
 import re
 import subprocess
 import sys
 
-import httpx
 import numpy as np
 import polars as pl
 import pytest
@@ -15,13 +13,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from tests import tiny
+from tests.servers import WITHOUT_TORCH, serving
 from trine.cli import app as cli
 from trine.runtime.bundle import Bundle
-
-# Importing either fails, as it would where only serving is installed.
-WITHOUT_TORCH = (
-    "import sys; sys.modules.update(torch=None, trine_training=None); import trine.__main__"
-)
 
 
 @pytest.fixture(scope="module")
@@ -59,19 +53,9 @@ def models(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(models):
-    command = [sys.executable, "-c", WITHOUT_TORCH, "serve", "--port", "0", "--offline"]
-    environment = os.environ | {"TRINE_MODELS": str(models)}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            log = ""
-            while not (address := re.search(r"running on (http://127\.0\.0\.1:\d+)", log)):
-                log += (line := process.stderr.readline())
-                assert line, log
-            assert "Offline, so t5-small is not pulled" in log
-            with httpx.Client(base_url=address[1], timeout=60, trust_env=False) as client:
-                yield client
-        finally:
-            process.terminate()
+    with serving(models) as server:
+        assert "Offline, so t5-small is not pulled" in server.log_file.read_text()
+        yield server.client
 
 
 def test_the_manifest_records_the_command_without_folders(models):

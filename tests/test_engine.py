@@ -21,7 +21,7 @@ from trine.text.spec import TranslatorSpec
 def open_engine(bundle, precision, budget=None, workers=2, device="cpu"):
     shape = bundle.spec(TranslatorSpec).architecture
     sessions = TransformerSessions(bundle.folder, shape, Runtime(device, 2, precision))
-    return Engine(sessions, workers, budget)
+    return Engine(sessions, workers, "tiny", budget)
 
 
 def decode(bundle, precision, sentences, **options):
@@ -153,4 +153,13 @@ def test_an_idle_worker_frees_its_caches_and_goes_on(tiny_t5, monkeypatch):
     first = engine.submit(sentences).result()
     assert freed.wait(30)
     assert engine.submit(sentences).result() == first
+    engine.close()
+
+
+def test_a_request_that_breaks_a_step_does_not_fail_its_batch_mates(tiny_t5):
+    engine, sentences = open_engine(tiny_t5[2], "int8", workers=1), tiny.sentences(40, [1, 3])
+    expected = engine.submit(sentences).result()
+    sound, broken = engine.submit(sentences), engine.submit([Sentence([10**6], 1, 5)])
+    assert sound.result() == expected
+    assert "out of data bounds" in str(broken.exception())
     engine.close()

@@ -241,7 +241,7 @@ def test_tables_sum_what_the_adjacency_matrix_sums(graph):
     adjacency = np.eye(len(graph.x))
     adjacency[tuple(graph.edges)] = adjacency[tuple(graph.edges[::-1])] = 1
     groups = Groups.neighbourhoods(len(graph.x), graph.edges)
-    tables, _, places = groups.tables()
+    tables, _, places = groups.tables(2048)
     sums = np.concatenate([graph.x[groups.members[table]].sum(axis=0) for table in tables])[places]
     assert_allclose(sums, adjacency @ graph.x, atol=1e-4)
 

@@ -66,7 +66,7 @@ async def post(folder):
             return (await client.post(f"/v1/graphs/{route}", json=body)).json()
 
         yield post
-    app.state.registry.close()
+    app.state.shelf.close()
 
 
 @pytest.mark.parametrize("name", ["spend", "heat", "oxygens"])

@@ -155,7 +155,7 @@ def test_atoms_have_their_flags_and_shares():
 
 
 def test_a_bundle_of_the_first_release_gives_its_answers():
-    model = load_model(Path(__file__).parent / "released/mutag", Runtime())
+    model = load_model(Path(__file__).parent / "formats/1/graph-classification", Runtime())
     graph = Graph(np.eye(7, dtype=np.float32)[ATOMS], np.array(NITROBENZENE.edges).T)
     assert_allclose(np.log(model.network([graph])[0]), [[-0.0, -15.1338]], atol=1e-3)
     model.close()

@@ -138,3 +138,22 @@ class TestT5:
         result = with_t5("Das <b>Haus</b> ist klein, {name}.", "de", "fr", format="html")
         assert "La <b>maison" in result.text and "{name}" in result.text
         assert result.warnings[0].startswith("pivot: translated through English")
+
+
+@pytest.mark.parametrize("number", ["4817", "1,234.56", "907", "20260107"])
+def test_a_model_cannot_change_a_number(translate, number):
+    text = translate(f"I paid {number} for {{count}} books.").text
+    assert re.sub(r"\D", "", number) in re.sub(r"[., ]", "", text) and "{count}" in text
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "changed"),
+    [
+        ("It costs 1,250.50 at 7 pm.", "Es kostet um 19 Uhr 1.250,50.", set()),
+        ("We saw 50 birds in 1999.", "Wir sahen 1999 fünfzig Vögel.", set()),
+        ("Rooms 101, 102 and 55.", "Zimmer 101 102 und 56.", {"55"}),
+        ("Call 4817.", "Ruf 48171 an.", {"4817"}),
+    ],
+)
+def test_only_a_wrong_number_counts_as_changed(source, translation, changed):
+    assert faults.changed_numbers(source, translation) == changed

@@ -9,10 +9,10 @@ import torch
 import transformers
 
 from tests.test_engine import decode, generate
-from trine.catalog import load_models
 from trine.errors import InvalidBundle, InvalidInput
 from trine.runtime.bundle import BUNDLED
 from trine.settings import Settings
+from trine.shelf import Shelf
 from trine.text.pull import pull
 from trine.text.routes import Router
 from trine.text.schemas import TranslateRequest
@@ -57,7 +57,7 @@ def test_without_a_hub_the_server_says_so_and_serves_the_rest(tmp_path, monkeypa
 
     monkeypatch.setattr("trine.text.pull.get_hf_file_metadata", unreachable)
     monkeypatch.setattr("trine.text.pull.hf_hub_download", unreachable)
-    registry = load_models(Settings(models=tmp_path, device="cpu"))
+    registry = Shelf(Settings(models=tmp_path, device="cpu")).registry
     assert "Could not pull t5-small" in caplog.text
     assert registry["everyday-en-de"].queue.working
     registry.close()
@@ -66,7 +66,7 @@ def test_without_a_hub_the_server_says_so_and_serves_the_rest(tmp_path, monkeypa
 def test_which_translator_answers(tiny_t5, tmp_path):
     shutil.copytree(tiny_t5[2].folder, tmp_path / "pulled")
     shutil.copytree(BUNDLED / "everyday-en-de", tmp_path / "a-users-own")
-    registry = load_models(Settings(models=tmp_path, offline=True, device="cpu"))
+    registry = Shelf(Settings(models=tmp_path, offline=True, device="cpu")).registry
 
     def chosen(source, target, configured=None, model=None):
         request = TranslateRequest(text="", source=source, target=target, model=model)

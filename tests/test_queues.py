@@ -66,7 +66,7 @@ def test_a_failing_request_spares_its_batch_mates():
 
 
 def test_closing_fails_what_waits():
-    queue = WorkQueue(lambda _: 1, 10)
+    queue = WorkQueue(lambda _: 1, 10, "queue")
     waiting = queue.submit([1])
     queue.close()
     with pytest.raises(Overloaded):

@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 
-from trine.catalog import load_models
 from trine.errors import DeviceUnavailable, InvalidBundle
 from trine.runtime.bundle import BUNDLED, Bundle, assembling, bundle_folders
 from trine.runtime.cpus import usable_cpus
 from trine.runtime.sessions import Runtime, cuda_fault
 from trine.settings import Settings
+from trine.shelf import Shelf
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_bad_bundles_are_reported_by_name_and_the_rest_are_served(tmp_path, capl
     outside = {"../sound/network.onnx": manifest["files"]["network.onnx"]}
     (tmp_path / "newer/manifest.json").write_text('{"format_version": 99}')
     (tmp_path / "escaping/manifest.json").write_text(json.dumps(manifest | {"files": outside}))
-    registry = load_models(Settings(models=tmp_path, offline=True, device="cpu"))
+    registry = Shelf(Settings(models=tmp_path, offline=True, device="cpu")).registry
     assert {model.name for model in registry if not model.bundled} == {"sound"}
     assert "damaged: network.onnx is damaged" in caplog.text
     assert "newer has bundle format 99" in caplog.text

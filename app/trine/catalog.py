@@ -65,35 +65,19 @@ def load_model(folder: Path, runtime: Runtime) -> Model:
     bundle = Bundle.read(folder)
     bundle.verify()
     model = MODELS[bundle.manifest.task](bundle, runtime)
-    if platform.libc_ver()[0] == "glibc":  # which keeps what quantising freed: 95 MB for T5-small
-        CDLL(None).malloc_trim(0)
+    return_freed_memory()
     return model
 
 
-def load_models(settings: Settings) -> Registry:
-    """A bundle that cannot be loaded is reported by name, and the others are served."""
-    runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
-    _pull_default_translator(settings)
-    models = []
-    for folder in available(settings.models):
-        try:
-            models.append(model := load_model(folder, runtime))
-            log.info("Loaded %s on %s in %s.", model.name, model.device, model.precision)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            log.error("Skipped %s: %s", folder, error)
-    registry = Registry(models)
-    try:
-        _check_configured(registry, settings)
-    except InvalidInput:
-        registry.close()
-        raise
-    return registry
+def return_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":  # which keeps what quantising freed: 95 MB for T5-small
+        CDLL(None).malloc_trim(0)
 
 
 def list_translators(settings: Settings, target: str | None) -> Registry:
     """Every translator, not yet started. T5-small is pulled first if it could serve `target`."""
     if target and language(target) in FIRST_PULL_TARGETS:
-        _pull_default_translator(settings)
+        pull_default_translator(settings)
     translators = []
     for folder in available(settings.models):
         try:
@@ -101,18 +85,18 @@ def list_translators(settings: Settings, target: str | None) -> Registry:
                 translators.append(Translator(bundle))
         except TrineError as error:
             log.error("Skipped %s: %s", folder, error)
-    _check_configured(registry := Registry(translators), settings)
+    check_configured(registry := Registry(translators), settings)
     return registry
 
 
-def _check_configured(registry: Registry, settings: Settings) -> None:
+def check_configured(registry: Registry, settings: Settings) -> None:
     translators = {model.name: model for model in registry.all(Translator)}
     for pair, name in settings.translators.items():
         if name not in translators or pair not in map(str, translators[name].directions):
             raise InvalidInput(f"TRINE_TRANSLATORS: no loaded model {name!r} translates {pair}")
 
 
-def _pull_default_translator(settings: Settings) -> None:
+def pull_default_translator(settings: Settings) -> None:
     name = FIRST_PULL.rpartition("/")[2]
     if (settings.models / name).exists():
         return

@@ -11,6 +11,7 @@ import typer
 from pydantic import ValidationError
 
 from trine.errors import InvalidInput, TrineError, explain, validated
+from trine.runtime.offload import SWITCH_SECONDS
 from trine.settings import DeviceChoice, PrecisionChoice, Settings
 
 if TYPE_CHECKING:
@@ -23,9 +24,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-# Workers need the interpreter briefly between runs; by default each turn could wait 5 ms.
-SWITCH_SECONDS = 0.0005
 
 Models = Annotated[
     Path | None,
@@ -56,9 +54,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the bundled models and your own. Each option is also a TRINE_* variable."""
-    import uvicorn
-
-    from trine.api.app import create_app
+    from trine.api.server import serve
 
     settings = settings_with(
         host=host,
@@ -70,7 +66,7 @@ def serve(
         precision=precision,
     )
     sys.setswitchinterval(SWITCH_SECONDS)
-    uvicorn.run(create_app(settings), host=settings.host, port=settings.port, access_log=False)
+    serve(settings)
 
 
 @app.command()
@@ -128,7 +124,9 @@ def _opened(model: str, settings: Settings) -> tuple[Bundle, Runtime]:
     from trine.catalog import find_bundle
     from trine.runtime.sessions import Runtime
 
-    return find_bundle(model, settings.models), Runtime.choose(settings.device, settings.threads)
+    bundle = find_bundle(model, settings.models)
+    bundle.verify()
+    return bundle, Runtime.choose(settings.device, settings.threads)
 
 
 @app.command()
@@ -227,6 +225,17 @@ def pull(
         from_torch=from_torch if find_spec("torch") else None,
     )
     typer.echo(f"Wrote {bundle.folder}")
+
+
+@app.command()
+def doctor(
+    models: Models = None,
+    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+) -> None:
+    """Report the device and CUDA's libraries, and check each model against the CPU."""
+    from trine.doctor.report import examine
+
+    raise typer.Exit(0 if examine(settings_with(models=models, device=device), typer.echo) else 1)
 
 
 @app.command("list")

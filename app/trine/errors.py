@@ -30,8 +30,24 @@ class Unauthorized(TrineError):
     """A request without the server's API key."""
 
 
+class MissingKey(Unauthorized):
+    """A request with no API key at all."""
+
+
 class Overloaded(TrineError):
-    """A full or closed queue; the same request may succeed later."""
+    """A full or closed queue; the same request may succeed after `retry_after` seconds."""
+
+    def __init__(self, detail: str, retry_after: int = 1) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after
+
+
+class RateLimited(Overloaded):
+    """More requests than an API key is allowed."""
+
+
+class DeadlineExceeded(TrineError):
+    """A request that took longer than it may. Its remaining work was dropped."""
 
 
 class InvalidBundle(TrineError):

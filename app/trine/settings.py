@@ -4,13 +4,18 @@ from pathlib import Path
 from typing import Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr
+from pydantic import BaseModel, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 Device = Literal["cpu", "cuda"]
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 Precision = Literal["int8", "fp16", "fp32"]
 PrecisionChoice = Literal["auto", "int8", "fp16", "fp32"]
+
+
+class Key(BaseModel, extra="forbid"):
+    key: SecretStr = Field(min_length=1)
+    rate_limit: PositiveInt | None = None
 
 
 class Settings(BaseSettings):
@@ -25,3 +30,7 @@ class Settings(BaseSettings):
     precision: PrecisionChoice = "auto"
     translators: dict[str, str] = Field(default_factory=dict)  # such as {"en-de": "my-model"}
     api_key: SecretStr | None = None
+    api_keys: dict[str, Key] = Field(default_factory=dict)  # by the name that logs show
+    rate_limit: PositiveInt | None = None  # requests a minute, for each key
+    cors_origins: list[str] = Field(default_factory=list)
+    timeout: float = Field(default=3600, gt=0, le=1e9)  # seconds

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 def softmax(logits: Array) -> Array:

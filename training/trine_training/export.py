@@ -11,8 +11,8 @@ import torch
 from pydantic import BaseModel
 
 from trine.errors import InvalidBundle
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle, Manifest, Task, assembling, seal
-from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime
 from trine_training.options import Run
 

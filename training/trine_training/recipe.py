@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from torch import Tensor, nn
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 OptimizerName = Literal["adamw", "muon", "sgd"]
 

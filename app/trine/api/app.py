@@ -5,22 +5,29 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
+from fastapi.middleware.cors import CORSMiddleware
 
-from trine.api import files, graphs, health, images, models, problems, text
-from trine.catalog import load_models
+from trine.api import files, graphs, health, images, models, playground, problems, text
+from trine.api.access import Access
+from trine.api.compat import deepl, inference, libretranslate
+from trine.api.gate import Gate, Load
 from trine.settings import Settings
+from trine.shelf import Shelf
+
+ROUTES = text, files, graphs, images, models, health, libretranslate, deepl, inference, playground
+EXPOSED = "Retry-After X-Request-Id X-Seed X-Model X-Review-Count Content-Disposition".split()
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     """Load and warm up every model, so that the app is ready once it exists."""
     settings = settings or Settings()
-    registry = load_models(settings)
+    shelf = Shelf(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        shelf.watch()
         yield
-        registry.close()
+        shelf.close()
 
     app = FastAPI(
         title="Trine",
@@ -28,14 +35,20 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=version("trine"),
         lifespan=lifespan,
         redoc_url=None,
+        telemetry={"logs": False},  # those would quote users' text
     )
-    app.state.settings, app.state.registry = settings, registry
+    app.state.settings, app.state.shelf = settings, shelf
+    app.state.access, app.state.load = Access(settings), Load()
     problems.install(app)
-    for module in (text, files, graphs, images, models, health):
+    app.add_middleware(Gate, shelf=shelf, settings=settings, load=app.state.load)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=EXPOSED,
+        )
+    for module in ROUTES:
         app.include_router(module.router)
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("docs")
-
     return app

@@ -1,8 +1,11 @@
 """The graph routes."""
 
+from itertools import islice
+
 from fastapi import Request
 
 from trine.api.routing import model_router, registry_of
+from trine.graphs.depiction import Depiction, DepictRequest, depict
 from trine.graphs.embeddings.requests import Embeds
 from trine.graphs.embeddings.schemas import EmbedReply, EmbedRequest
 from trine.graphs.generation.model import GraphGenerator
@@ -19,6 +22,7 @@ from trine.graphs.schemas import (
     NodesRequest,
 )
 from trine.graphs.whole_graphs import WholeGraphModel
+from trine.runtime.offload import offload
 from trine.runtime.predictions import ClassifyReply
 
 router = model_router("graphs")
@@ -48,9 +52,8 @@ async def explain(body: ExplainRequest, request: Request) -> ExplainReply:
 @router.post("/graphs/links")
 async def links(body: LinksRequest, request: Request) -> LinksReply:
     """Score pairs of nodes, or find a node's likeliest new neighbours."""
-    model = registry_of(request).select(
-        LinkModel, body.model, lambda each: each.suits(body.graph, body.named)
-    )
+    named = list(islice(body.named, 1000))
+    model = registry_of(request).select(LinkModel, body.model, lambda x: x.suits(body.graph, named))
     return await model.links(body)
 
 
@@ -65,3 +68,9 @@ async def embed(body: EmbedRequest, request: Request) -> EmbedReply:
 async def generate_graphs(body: GenerateGraphsRequest, request: Request) -> GenerateGraphsReply:
     """Draw new graphs."""
     return await registry_of(request).select(GraphGenerator, body.model).generate(body)
+
+
+@router.post("/graphs/depict")
+async def depict_molecule(body: DepictRequest, request: Request) -> Depiction:
+    """Lay a molecule out for drawing. It needs no model."""
+    return await offload(lambda: depict(body.smiles), inline=False)

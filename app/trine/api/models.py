@@ -1,22 +1,18 @@
 """The routes that describe the loaded models."""
 
 from fastapi import Request
-from pydantic import BaseModel
 
 from trine.api.routing import model_router, registry_of
-from trine.runtime.model import ModelCard, ModelSummary
+from trine.runtime.model import ModelCard, ModelList
 
 router = model_router("models")
-
-
-class ModelList(BaseModel):
-    models: list[ModelSummary]
 
 
 @router.get("/models")
 async def list_models(request: Request) -> ModelList:
     """Every loaded model, with the device that it runs on."""
-    return ModelList(models=[model.summary() for model in registry_of(request)])
+    registry = registry_of(request)
+    return ModelList(models=[model.summary() for model in registry], errors=dict(registry.faults))
 
 
 @router.get("/models/{name}")

@@ -1,12 +1,15 @@
-"""Every error as an RFC 9457 problem document. Status codes are chosen here and nowhere else."""
+"""Errors as replies: RFC 9457 problem documents, or the shape of another protocol."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from trine import errors
 
@@ -18,10 +21,11 @@ STATUS: dict[type, int] = {
     errors.UnknownModel: 404,
     errors.TooLarge: 413,
     errors.InvalidInput: 422,
+    errors.RateLimited: 429,
     errors.Overloaded: 503,
+    errors.DeadlineExceeded: 504,
     errors.TrineError: 500,
 }
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Problem(BaseModel):
@@ -31,14 +35,36 @@ class Problem(BaseModel):
     detail: str = Field(description="The field, row or edge at fault, and the remedy.")
 
 
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    status: {"description": text, "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
-    for status, text in (("4XX", "The request is at fault."), (503, "Busy: try again."))
-}
+@dataclass(frozen=True)
+class ErrorShape:
+    """Another server's protocol has its message in one `field`, and some statuses of its own."""
+
+    field: str | None = None
+    statuses: Mapping[type, int] | None = None
+
+    @property
+    def documented(self) -> dict[int | str, dict[str, Any]]:
+        content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+        if self.field:
+            schema = {"properties": {self.field: {"type": "string"}}, "required": [self.field]}
+            content = {"application/json": {"schema": {"type": "object", **schema}}}
+        causes: dict[int | str, str] = {
+            "4XX": "The request is at fault.",
+            503: "Busy: try again.",
+            504: "The deadline has passed.",
+        }
+        return {code: {"description": text, "content": content} for code, text in causes.items()}
+
+    def response(self, status: int, detail: str, headers: Mapping[str, str] | None) -> Response:
+        problem = document(status, detail)
+        if self.field:
+            return JSONResponse({self.field: problem.detail}, status, headers)
+        return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
-def status_of(error: errors.TrineError) -> int:
-    return next(STATUS[kind] for kind in type(error).mro() if kind in STATUS)
+def status_of(error: errors.TrineError, statuses: Mapping[type, int] | None = None) -> int:
+    known = {**STATUS, **(statuses or {})}
+    return next(known[kind] for kind in type(error).mro() if kind in known)
 
 
 def document(status: int, detail: str) -> Problem:
@@ -46,21 +72,28 @@ def document(status: int, detail: str) -> Problem:
     return Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = document(status, detail).model_dump_json()
-    return Response(body, status, headers or HEADERS.get(status), MEDIA_TYPE)
+def event(name: str, data: BaseModel) -> str:
+    """A server-sent event."""
+    return f"event: {name}\ndata: {data.model_dump_json(ensure_ascii=True)}\n\n"
+
+
+def _shape_of(scope: Scope) -> ErrorShape:
+    return getattr(scope.get("route"), "errors", ErrorShape())
+
+
+def refusal(scope: Scope, error: errors.TrineError) -> Response:
+    shape = _shape_of(scope)
+    status = status_of(error, shape.statuses)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if isinstance(error, errors.Overloaded):
+        headers["Retry-After"] = str(error.retry_after)
+    return shape.response(status, str(error), headers)
 
 
 def install(app: FastAPI) -> None:
-    @app.exception_handler(errors.TrineError)
-    async def refused(_: Request, error: errors.TrineError) -> Response:
-        return problem(status_of(error), str(error))
+    """The gate answers every other error."""
 
     @app.exception_handler(HTTPException)
     async def not_routed(request: Request, error: HTTPException) -> Response:
-        detail = f"{request.method} {request.url.path}: {error.detail}; /docs lists the routes"
-        return problem(error.status_code, detail, error.headers)
-
-    @app.exception_handler(Exception)
-    async def failed(_: Request, __: Exception) -> Response:
-        return problem(500, "the server failed on this request; its log has the cause")
+        detail = f"{request.method} {request.scope['path']}: {error.detail}; /docs lists the routes"
+        return _shape_of(request.scope).response(error.status_code, detail, error.headers)

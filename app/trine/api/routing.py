@@ -1,25 +1,27 @@
 """What the model routes share: the API key, body parsing, and dropping abandoned work."""
 
 import asyncio
-import hmac
 from collections.abc import Callable, Coroutine
-from typing import Any, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from trine.api import problems
+from trine.api.access import Holder
 from trine.api.bodies import read_body
-from trine.errors import Unauthorized
 from trine.runtime.registry import Registry
+from trine.runtime.visit import current_visit
 from trine.settings import Settings
 
 CLIENT_LEFT = 499  # nobody receives it; logs show it, as nginx's do
 
 
 def registry_of(request: Request) -> Registry:
-    registry: Registry = request.app.state.registry
+    registry: Registry = request.scope["trine.registry"]
     return registry
 
 
@@ -28,60 +30,65 @@ def settings_of(request: Request) -> Settings:
     return settings
 
 
-def model_router(tag: str) -> APIRouter:
-    return APIRouter(
-        prefix="/v1", tags=[tag], route_class=ModelRoute, responses=problems.DOCUMENTED
-    )
-
-
 class ModelRoute(APIRoute):
-    """For endpoints `(body, request)` or `(path parameters, request)` that return a model.
+    """For endpoints of `request`, and a `body` or path parameters, that return JSON's values.
 
     FastAPI documents them from their annotations. It would also parse a 20 MB graph into Python
     lists on the event loop, so the body is read here instead.
     """
 
+    errors: ClassVar = problems.ErrorShape()
+    key_place: ClassVar = "`Authorization: Bearer <key>`"
+    schemes: ClassVar[tuple[str, ...]] = ("bearer",)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         body_kind = get_type_hints(self.endpoint).get("body")
 
         async def handle(request: Request) -> Response:
-            _check_key(request)
-            arguments = {"request": request, **request.path_params}
             try:
-                if body_kind:
-                    arguments["body"] = await read_body(request, body_kind)
-                reply = await _unless_abandoned(self.endpoint(**arguments), request)
+                arguments = await self.arguments(request, body_kind)
+                work = self.endpoint(request=request, **request.path_params, **arguments)
+                reply = await _unless_abandoned(work, request)
             except ClientDisconnect:
                 return Response(status_code=CLIENT_LEFT)
             if isinstance(reply, Response):
                 return reply
-            return Response(reply.model_dump_json(), media_type="application/json")
+            return Response(to_json(reply), media_type="application/json")
 
         return handle
 
+    async def arguments(self, request: Request, kind: type[BaseModel] | None) -> dict[str, Any]:
+        self.admit(request)
+        return {"body": await read_body(request, kind)} if kind else {}
 
-def _check_key(request: Request) -> None:
-    if (key := settings_of(request).api_key) is None:
-        return
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    matches = hmac.compare_digest(given.encode("latin-1"), key.get_secret_value().encode())
-    if not matches or scheme.lower() != "bearer":
-        raise Unauthorized("send the server's API key as `Authorization: Bearer <key>`")
+    def admit(self, request: Request, key: str | None = None) -> None:
+        """`key` came with the body, for a protocol that puts it there."""
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() in self.schemes:
+            key = token.encode("latin-1").decode(errors="replace")
+        holder: Holder = request.app.state.access.admit(key, self.key_place)
+        request.scope["trine.holder"] = holder
+        if visit := current_visit.get():
+            visit.key = holder.name
+
+
+def model_router(tag: str, prefix: str = "/v1", kind: type[ModelRoute] = ModelRoute) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=kind, responses=kind.errors.documented)
 
 
 async def _unless_abandoned(work: Coroutine[Any, Any, Any], request: Request) -> Any:
     """Cancel `work` if the client hangs up, which withdraws it from its model's queue."""
 
-    async def hang_up() -> None:
+    async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
+        until_hang_up.reschedule(0)
 
-    answer, watcher = asyncio.ensure_future(work), asyncio.ensure_future(hang_up())
+    watcher = asyncio.create_task(watch())
     try:
-        await asyncio.wait([answer, watcher], return_when=asyncio.FIRST_COMPLETED)
-        if not answer.done():
-            raise ClientDisconnect
-        return answer.result()
+        async with asyncio.timeout(None) as until_hang_up:
+            return await work
+    except TimeoutError:
+        raise ClientDisconnect from None
     finally:
-        answer.cancel()
         watcher.cancel()

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from trine.api import problems
 from trine.api.routing import model_router, registry_of, settings_of
-from trine.errors import TrineError
 from trine.text.generation.model import LanguageModel
 from trine.text.generation.schemas import (
     GenerateReply,
@@ -85,16 +84,10 @@ async def score_text(body: TextScoreRequest, request: Request) -> TextScoreReply
 
 
 def _streamed(events: AsyncGenerator[Event]) -> StreamingResponse:
-    def written(name: str, data: BaseModel) -> str:
-        return f"event: {name}\ndata: {data.model_dump_json(ensure_ascii=True)}\n\n"
-
     async def lines() -> AsyncIterator[str]:
-        try:
-            async with aclosing(events):
-                async for event in events:
-                    yield written(*event)
-        except TrineError as error:  # the status line has been sent
-            yield written("error", problems.document(problems.status_of(error), str(error)))
+        async with aclosing(events):
+            async for event in events:
+                yield problems.event(*event)
 
     unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return StreamingResponse(lines(), headers=unbuffered, media_type=EVENTS)

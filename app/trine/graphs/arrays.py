@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import simdjson
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -16,7 +16,12 @@ def matrix(rows: Any, kind: Literal["d", "i"]) -> Array:
 
     Rows of "d" may hold text and null too. The array then has objects.
     """
+    types, largest = ((int, float, bool), LARGEST) if kind == "d" else ((int,), 2**62)
     if isinstance(rows, np.ndarray):
+        if rows.ndim == 2 and rows.dtype.kind in ("fiu" if kind == "d" else "iu"):
+            if not rows.size or max(float(rows.max()), -float(rows.min())) <= largest:
+                return rows if kind == "d" else rows.astype(np.int64, copy=False)
+            rows = rows[: 1 + (~(np.abs(rows) <= largest)).any(axis=1).argmax()]
         rows = rows.tolist()
     if isinstance(rows, simdjson.Array):
         with suppress(TypeError, ValueError, OverflowError, RuntimeError):
@@ -24,7 +29,6 @@ def matrix(rows: Any, kind: Literal["d", "i"]) -> Array:
         rows = rows.as_list()  # the plain way finds the fault and names its place
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
         raise ValueError("should be a list of lists of numbers")
-    types, largest = ((int, float, bool), LARGEST) if kind == "d" else ((int,), 2**62)
     dtype: type = np.float64 if kind == "d" else np.int64
     for index, row in enumerate(rows):
         if len(row) != len(rows[0]):

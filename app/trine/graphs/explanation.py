@@ -6,7 +6,7 @@ import numpy as np
 
 from trine.errors import TooLarge
 from trine.graphs.structure import Graph
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 MOST_SIZE = 5_000_000  # of the graph that is run again, in the units of `Graph.size`
 WORK = 2_000_000  # in one round, likewise

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from trine.errors import InvalidInput, listing
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 FARTHEST = 1e6  # scaled values are held within this, so that no sum can overflow
 OTHER = -1  # the code of a level that training saw rarely or never

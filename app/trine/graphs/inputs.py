@@ -9,7 +9,7 @@ import numpy as np
 from trine.graphs.features import FARTHEST
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph, Groups, row_hashes, scrambled
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 COLOUR_ROUNDS = 4
 

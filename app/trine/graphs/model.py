@@ -13,11 +13,11 @@ from trine.graphs.parsing import Ids, check_size, inside, parse
 from trine.graphs.schemas import ExplainReply, ExplainRequest, GraphBody
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
 from trine.runtime.offload import offload
-from trine.runtime.onnx_graph import Array
 from trine.runtime.predictions import Prediction, predictions_of
-from trine.runtime.queues import Batcher
+from trine.runtime.queues import AnyQueue, Batcher
 from trine.runtime.sessions import Runtime
 
 INLINE_ROWS = 300  # nodes, links or predictions that take under a millisecond
@@ -44,9 +44,9 @@ class GraphModel(Embeds):
         self.queue = batcher(self.network, workers=min(2, runtime.workers))
         self.embedding_queue = batcher(self.network.vectors, workers=1)
 
-    def close(self) -> None:
-        self.embedding_queue.close()
-        super().close()
+    @property
+    def queues(self) -> list[AnyQueue]:
+        return [self.queue, self.embedding_queue]
 
     @abstractmethod
     def warm_up(self, bundle: Bundle) -> None:
@@ -69,6 +69,14 @@ class GraphModel(Embeds):
             lambda: [parsed(at, body) for at, body in enumerate(bodies)],
             inline=sum(map(_parsing_rows, bodies)) < INLINE_ROWS,
         )
+
+    async def posted(self, body: GraphBody) -> tuple[Graph, Ids]:
+        return (await self.parse([body], "graph"))[0]
+
+    async def outputs(self, body: GraphBody) -> Array:
+        """Probabilities or values, for each node or for the whole graph."""
+        graph, _ = await self.posted(body)
+        return (await self.queue.run([graph]))[0]
 
     async def occlude(
         self, graph: Graph, row: int, suspects: Array, without: Callable[[Array], Graph], top: int

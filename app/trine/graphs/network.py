@@ -10,20 +10,25 @@ from trine.graphs.embeddings.hidden import joined, with_hidden_outputs
 from trine.graphs.inputs import Inputs
 from trine.graphs.spec import NETWORK, GraphSpec
 from trine.graphs.structure import Graph, Groups, merged
+from trine.runtime.arrays import Array
 from trine.runtime.offload import once
-from trine.runtime.onnx_graph import Array
-from trine.runtime.sessions import Runtime, device_of
+from trine.runtime.onnx_graph import MemoryModel
+from trine.runtime.sessions import Runtime
 
 BATCH_SIZE = 50_000  # in the units of `Graph.size`
+# The rows that one table gathers should stay in a CPU's cache, and keep a GPU busy.
+TABLE_ENTRIES = {"cpu": 2048, "cuda": 2**20}
 
 
 class GraphNetwork:
     def __init__(self, folder: Path, spec: GraphSpec, runtime: Runtime, *, pooled: bool) -> None:
-        self._session = runtime.open(folder / NETWORK)
-        self._embedder = once(lambda: runtime.open(with_hidden_outputs(folder / NETWORK)))
+        model = MemoryModel.read(folder / NETWORK)
+        self._session = runtime.open(model)
+        self._embedder = once(lambda: runtime.open(with_hidden_outputs(model)))
+        self._table_entries = TABLE_ENTRIES["cuda" if runtime.replays else "cpu"]
         self._spec, self._pooled = spec, pooled
         self._names = {each.name for each in self._session.get_inputs()}
-        self.device = device_of(self._session)
+        self.device = runtime.device
 
     def __call__(self, graphs: Sequence[Graph]) -> list[Array]:
         """One run for all. Each gets probabilities or values, [nodes or 1, classes or 1]."""
@@ -33,7 +38,7 @@ class GraphNetwork:
         """Likewise, embeddings."""
 
         def embedded(inputs: Inputs) -> Array:
-            outputs = self._embedder().run(None, self._fed(inputs))
+            outputs = self._embedder().outputs(self._fed(inputs))
             return joined(outputs, classes=bool(self._spec.labels))
 
         return self._for_each(graphs, embedded)
@@ -58,8 +63,7 @@ class GraphNetwork:
         return np.concatenate(outputs + self(batch))
 
     def run(self, inputs: Inputs) -> Array:
-        outputs: Array = self._session.run(None, self._fed(inputs))[0]
-        return outputs
+        return self._session.outputs(self._fed(inputs))[0]
 
     def _fed(self, inputs: Inputs) -> dict[str, Any]:
         feed = {"x": inputs.x, "graph_x": inputs.graph_x, "colours": inputs.colours}
@@ -71,7 +75,7 @@ class GraphNetwork:
     def _feed(self, name: str, groups: Groups, totals: Array) -> dict[str, Any]:
         feed: dict[str, Any] = {"sizes": totals[:, :1], "degrees": totals[:, 1:]}
         if f"{name}.places" in self._names:
-            feed["entries"], feed["owners"], feed["places"] = groups.tables()
+            feed["entries"], feed["owners"], feed["places"] = groups.tables(self._table_entries)
             if f"{name}.tables" in self._names:
                 feed["tables"] = [groups.members[table] for table in feed["entries"]]
             feed["edge_x"] = groups.edge_x

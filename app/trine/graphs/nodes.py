@@ -36,10 +36,10 @@ from trine.graphs.spec import STORED_GRAPH
 from trine.graphs.stored import load_graph
 from trine.graphs.structure import Graph
 from trine.graphs.vicinity import Vicinity
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example
 from trine.runtime.offload import offload, once
-from trine.runtime.onnx_graph import Array
 from trine.runtime.predictions import predictions_of
 
 
@@ -75,7 +75,7 @@ class NodeModel(GraphModel):
         if request.graph is None:
             values = await offload(self._stored_vectors, inline=False)
             return Vectors(values, self._ids, self._positions)
-        graph, ids = await self._posted(request.graph)
+        graph, ids = await self.posted(request.graph)
         (values,) = await self.embedding_queue.run([graph])
         return Vectors(values, ids, await offload(lambda: positions(ids), inline=False))
 
@@ -95,7 +95,7 @@ class NodeModel(GraphModel):
     async def classify(self, request: NodesRequest) -> NodesReply:
         asked = request.nodes
         if request.graph is not None:
-            graph, ids = await self._posted(request.graph)
+            graph, ids = await self.posted(request.graph)
             (outputs,) = await self.queue.run([graph])
             if asked is not None:
                 outputs = outputs[await _rows_in(ids, asked)]
@@ -126,7 +126,7 @@ class NodeModel(GraphModel):
             graph, rows, new_ids, held = await self._added(added, [request.node], hops)
             ids = self._ids
         else:
-            whole, ids = await self._posted(request.graph)
+            whole, ids = await self.posted(request.graph)
             asked, new_ids = await _rows_in(ids, [request.node], "node"), ()
             graph, held = await offload(
                 lambda: Vicinity(whole, neighbours_of(self.spec, whole).totals).around(
@@ -152,8 +152,8 @@ class NodeModel(GraphModel):
         ]
         return ExplainReply(model=self.name, prediction=prediction, influences=influences)
 
-    async def _posted(self, body: GraphBody) -> tuple[Graph, Ids]:
-        ((graph, ids),) = await self.parse([body], "graph")
+    async def posted(self, body: GraphBody) -> tuple[Graph, Ids]:
+        graph, ids = await super().posted(body)
         if self._known is None:
             return graph, ids
         stored, known = self._positions, self._known

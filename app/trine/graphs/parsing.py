@@ -14,9 +14,10 @@ from trine.graphs.features import Features
 from trine.graphs.schemas import Addition, GraphBody
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 MOST_VALUES = 200_000_000  # nodes or edges × features in a request; a short body can imply many
+MOST_EDGES = 25_000_000
 VECTOR_NAMES = ("x", "features")
 
 Ids = Sequence[int | str]
@@ -42,6 +43,8 @@ def nodes_fit(nodes: Sequence[Record], features: Features) -> bool:
 
 
 def check_size(bodies: Sequence[GraphBody | Addition], spec: GraphSpec) -> None:
+    if (edges := sum(body.edge_count for body in bodies)) > MOST_EDGES:
+        raise TooLarge(f"{edges:,} edges are over the limit of {MOST_EDGES:,}")
     per_node = max(spec.node_width, len(spec.features.columns))
     values = sum(body.node_count * per_node + body.edge_count * spec.edge_width for body in bodies)
     if values > MOST_VALUES:

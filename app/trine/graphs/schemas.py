@@ -14,8 +14,8 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from trine.graphs.arrays import edge_matrix, matrix
+from trine.runtime.arrays import Array
 from trine.runtime.model import ModelReply, ModelRequest
-from trine.runtime.onnx_graph import Array
 from trine.runtime.predictions import Prediction
 
 MOST_GRAPHS = 100_000

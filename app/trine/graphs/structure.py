@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
-TABLE_ENTRIES = 2048  # the rows that one table gathers then stay in the CPU's cache
 MOST_TABLES = 2000  # ONNX Runtime's time to collect their results is quadratic
 
 
@@ -186,7 +185,7 @@ class Groups:
     def entries_of(self, groups: Array) -> Array:
         return ranges(self.starts[groups], self.sizes[groups])
 
-    def tables(self) -> tuple[list[Array], list[Array], Array]:
+    def tables(self, entries: int) -> tuple[list[Array], list[Array], Array]:
         """Groups of one size side by side, as tables [size, groups] of entries. None may be empty.
 
         Reducing a table's first axis needs no padding and no scatter, so it is fast and gives the
@@ -194,7 +193,7 @@ class Groups:
         """
         order = np.argsort(self.sizes, kind="stable")
         starts, counts = self.starts[order], np.bincount(self.sizes)
-        room = max(TABLE_ENTRIES, len(self.members) // MOST_TABLES)
+        room = max(entries, len(self.members) // MOST_TABLES)
         tables, owners, first = [], [], 0
         for size in np.flatnonzero(counts).tolist():
             end, step = first + int(counts[size]), max(1, room // size)

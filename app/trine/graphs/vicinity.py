@@ -3,7 +3,7 @@
 import numpy as np
 
 from trine.graphs.structure import Graph, Groups, distinct
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 class Vicinity:

@@ -77,7 +77,7 @@ class WholeGraphModel(GraphModel):
     async def explain(self, request: ExplainRequest) -> ExplainReply:
         if (body := request.graph) is None or request.node is not None:
             raise InvalidInput(f"{self.name} answers for whole graphs; give `graph` and no `node`")
-        ((graph, ids),) = await self.parse([body], "graph")
+        graph, ids = await self.posted(body)
         suspects = np.arange(len(ids) if len(ids) > 1 else 0)  # a graph needs one node
         prediction, found = await self.occlude(
             graph, 0, suspects, lambda nodes: without_nodes(graph, nodes), request.top

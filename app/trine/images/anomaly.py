@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 FALSE_ALARMS = 0.01
 GAUSSIAN_THRESHOLD = 3.64  # √χ² with four degrees of freedom, at that rate

@@ -7,10 +7,10 @@ from trine.images.decoding import uploaded_pixels
 from trine.images.networks import Classifier
 from trine.images.schemas import MOST_IMAGES, ImageClassifyRequest
 from trine.images.spec import ImageSpec
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example, Model
 from trine.runtime.offload import offload
-from trine.runtime.onnx_graph import Array
 from trine.runtime.predictions import ClassifyReply, predictions_of
 from trine.runtime.queues import Batcher
 from trine.runtime.sessions import Runtime

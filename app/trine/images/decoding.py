@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from trine.errors import InvalidInput, TooLarge
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
 MOST_BYTES = 32 * 2**20

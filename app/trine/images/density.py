@@ -14,9 +14,9 @@ from trine.images.networks import UNKNOWN, Draw, Drawn
 from trine.images.sampler import Sampler, Samples
 from trine.images.schemas import CompleteRequest, Score, ScoreReply, ScoreRequest
 from trine.images.spec import NORMS
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
 from trine.runtime.offload import offload
-from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime
 
 CANDIDATES = 8  # for each completed image

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trine.images.mixture import COMPONENTS, log_probability
 from trine.images.spec import CLASSIFIER, GENERATOR, ImageSpec
-from trine.runtime.onnx_graph import Array, MemoryModel
-from trine.runtime.sessions import Runtime, device_of
+from trine.runtime.arrays import Array
+from trine.runtime.buffers import BoundRun, Buffer
+from trine.runtime.onnx_graph import MemoryModel
+from trine.runtime.sessions import Runtime
+from trine.runtime.unrolling import unrolled
 
+DRAWN = "pixels", "mixtures"
 UNKNOWN = -1  # in place of a level: the pixel is to be drawn
 
 
@@ -42,18 +47,18 @@ def centred(pixels: Array) -> Array:
 class Classifier:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self._session = runtime.open(folder / CLASSIFIER, callers=runtime.workers)
-        self.device = device_of(self._session)
+        self.device = runtime.device
         self.batch = 256 if self.device == "cuda" else 32
 
     def __call__(self, images: Sequence[Array]) -> list[Array]:
         """Each image's probabilities."""
-        return list(self._session.run(None, {"images": centred(np.stack(images))})[0])
+        return list(self._session.outputs({"images": centred(np.stack(images))})[0])
 
 
 class Gan:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self._session = runtime.open(folder / GENERATOR, callers=runtime.workers)
-        self.device = device_of(self._session)
+        self.device = runtime.device
         self.batch = 256 if self.device == "cuda" else 32
         self._latent_width = self._session.get_inputs()[0].shape[1]
 
@@ -65,8 +70,7 @@ class Gan:
 
     def generate(self, noise: Array, labels: Array) -> Array:
         """[count, channels, height, width], from −1 to 1."""
-        images: Array = self._session.run(None, {"noise": noise, "labels": labels})[0]
-        return images
+        return self._session.outputs({"noise": noise, "labels": labels})[0]
 
     def _noise(self, draw: Draw) -> Array:
         noise = draw.generator().standard_normal(self._latent_width, np.float32)
@@ -81,23 +85,47 @@ class PixelNetwork:
     """A PixelCNN or PixelRNN. One run draws one row, from the state that the row above left."""
 
     def __init__(self, row: Path | MemoryModel, spec: ImageSpec, runtime: Runtime) -> None:
-        self._session = runtime.open(row, callers=runtime.workers)
-        self.device = device_of(self._session)
-        self.batch = 64 if self.device == "cuda" else 16
-        self._spec = spec
-        shapes = {each.name: each.shape for each in self._session.get_inputs()}
-        self._states = {name: shape for name, shape in shapes.items() if name.startswith("state.")}
+        self.device, self.batch, self._spec = runtime.device, 64 if runtime.replays else 16, spec
+        model = MemoryModel.read(row) if isinstance(row, Path) else row
+        if runtime.replays:
+            model = replace(model, proto=unrolled(model.proto, spec.width, {"count": self.batch}))
+        self._session = runtime.open(model, callers=runtime.workers, steps=True)
+        self._fixed = self._bound(self.batch) if runtime.replays else None
+
+    def _bound(self, count: int) -> list[BoundRun]:
+        """Runs for the first row, odd rows and even rows. The states stay on the device."""
+
+        def buffers(values: Sequence[Any]) -> dict[str, Buffer]:
+            return {
+                each.name: Buffer.zeros(
+                    tuple(count if size == "count" else size for size in each.shape),
+                    np.int64 if "int64" in each.type else np.float32,
+                    self.device,
+                )
+                for each in values
+            }
+
+        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        states = [each for each in inputs if each.name.startswith("state.")]
+        given, drawn = buffers(inputs), buffers([x for x in outputs if x.name in DRAWN])
+        even, odd = buffers(states), buffers(states)
+        return [
+            BoundRun(self._session, given | above, drawn | {f"{x}.next": below[x] for x in below})
+            for above, below in (({}, even), (even, odd), (odd, even))
+        ]
 
     def __call__(self, draws: Sequence[Draw]) -> list[Drawn]:
         batch, blank = [*draws], np.full(self._spec.shape, UNKNOWN)
-        if self.device == "cuda":
+        noise = [self._noise(draw) for draw in draws]
+        if self._fixed:
             # cuBLAS sums in an order that depends on the batch size, and one pixel rounded the
             # other way changes the rest of its image. So the size is always the same.
-            batch += [draws[0]] * (self.batch - len(draws))
+            batch += batch[:1] * (self.batch - len(draws))
+            noise += noise[:1] * (self.batch - len(draws))
         pixels, mixtures = self.run(
             np.array([draw.label for draw in batch], np.int64),
             np.stack([blank if draw.known is None else draw.known for draw in batch]),
-            np.stack([self._noise(draw) for draw in batch]),
+            np.stack(noise),
         )
         per_bit = -math.log(2) * self._spec.channels
         return [
@@ -114,11 +142,7 @@ class PixelNetwork:
         known, noise = (
             np.ascontiguousarray(each.transpose(1, 2, 0, 3), np.float32) for each in (known, noise)
         )
-        states = [
-            np.zeros((width, len(labels), depth), np.float32)
-            for width, _, depth in self._states.values()
-        ]
-        wanted = ["pixels", "mixtures", *(f"{name}.next" for name in self._states)]
+        first, odd, even = self._fixed or self._bound(len(labels))
         rows, mixtures = [], []
         for row in range(self._spec.height):
             feed = {
@@ -127,8 +151,7 @@ class PixelNetwork:
                 "known": known[row],
                 "noise": noise[row],
             }
-            feed |= zip(self._states, states, strict=True)
-            pixels, mixture, *states = self._session.run(wanted, feed)
+            pixels, mixture = (odd if row % 2 else even if row else first)(feed, *DRAWN)
             rows.append(pixels)
             mixtures.append(mixture)
         return np.stack(rows).transpose(2, 0, 1, 3), np.stack(mixtures).transpose(2, 0, 1, 3)

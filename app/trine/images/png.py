@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 def encode(image: Array) -> bytes:

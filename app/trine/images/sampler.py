@@ -17,9 +17,9 @@ from trine.images.schemas import (
     SampleRequest,
 )
 from trine.images.spec import ROW, ImageSpec
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example, Model
-from trine.runtime.onnx_graph import Array
 from trine.runtime.queues import Batcher
 from trine.runtime.sessions import Runtime
 
@@ -120,7 +120,11 @@ class Sampler(Model):
         return Samples(self.name, seed, labels, [each.pixels for each in drawn])
 
     async def sample(self, request: SampleRequest) -> Samples:
-        seed, classes, count = request.drawn_seed(), self.classes(request.label), request.count
+        draws = self.draws(request, seed := request.drawn_seed())
+        return self.samples(seed, draws, await self.draw(draws))
+
+    def draws(self, request: SampleRequest, seed: int) -> list[Draw]:
+        classes, count = self.classes(request.label), request.count
         draws = [
             Draw(seed, place, classes[(seed + place) % len(classes)], request.temperature)
             for place in range(count)
@@ -131,4 +135,4 @@ class Sampler(Model):
             draws = [
                 draws[0]._replace(towards=(end, at / max(count - 1, 1))) for at in range(count)
             ]
-        return self.samples(seed, draws, await self.draw(draws))
+        return draws

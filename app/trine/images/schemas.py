@@ -39,6 +39,7 @@ class DrawRequest(LabelledRequest, SeededRequest):
 
 class SampleRequest(DrawRequest):
     model_config = _example(model="fashion-gan", count=4, seed=7, label="Sneaker")
+    most_bytes = 2**20
 
     count: int = Field(
         default=1, ge=1, le=MOST_ZIPPED, description=f"Over {MOST_IMAGES}, as a ZIP."

@@ -1,15 +1,18 @@
 """Memory that stays on a session's device between runs. The CPU and CUDA share this code."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 import onnxruntime as ort
 from numpy.typing import DTypeLike
 
-from trine.runtime.onnx_graph import Array, GraphWriter
-from trine.runtime.sessions import Runtime
+from trine.runtime.arrays import Array
+from trine.runtime.onnx_graph import GraphWriter
+from trine.runtime.sessions import Runtime, Session, turn_on
 from trine.settings import Device
 
 
@@ -25,7 +28,8 @@ class Buffer:
 
     @classmethod
     def zeros(cls, shape: tuple[int, ...], dtype: DTypeLike, device: Device) -> Self:
-        owner = ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, dtype), device, 0)
+        with turn_on(device):
+            owner = ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, dtype), device, 0)
         return cls(owner, device, np.dtype(dtype), shape, owner.data_ptr())
 
     @classmethod
@@ -50,6 +54,34 @@ class Buffer:
 
     def bind_output(self, binding: ort.IOBinding, name: str) -> None:
         binding.bind_output(name, self.device, 0, self.dtype, self.shape, self.address)
+
+
+class BoundRun:
+    """A session bound to fixed memory. On CUDA, its first call captures a graph for the rest.
+
+    Capturing runs it several times, so no output may overwrite what it has to read again.
+    """
+
+    _graph_ids = count(1)
+
+    def __init__(
+        self, session: Session, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
+    ) -> None:
+        self._session, self._inputs, self._outputs = session, inputs, outputs
+        self._binding, self._options = session.io_binding(), ort.RunOptions()
+        self._options.add_run_config_entry("gpu_graph_id", str(next(self._graph_ids)))
+        for name, buffer in inputs.items():
+            buffer.bind_input(self._binding, name)
+        for name, buffer in outputs.items():
+            buffer.bind_output(self._binding, name)
+
+    def __call__(self, feed: Mapping[str, Array], *wanted: str) -> list[Array]:
+        """What is fed or wanted must be a whole buffer, and not a view."""
+        with turn_on(self._session.device):
+            for name, values in feed.items():
+                self._inputs[name].owner.update_inplace(values)
+            self._session.run_with_iobinding(self._binding, self._options)
+            return [self._outputs[name].owner.numpy().copy() for name in wanted]
 
 
 class VectorCopier:

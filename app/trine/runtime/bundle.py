@@ -1,6 +1,7 @@
 """Bundles: folders that hold a model, described by `manifest.json`."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +18,9 @@ from trine.errors import InvalidBundle, explain, listing
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 BUNDLED = Path(str(files("trine_models")))
+OPENED_SUFFIXES, OPENED_NAMES = {".onnx", ".safetensors", ".npz", ".model"}, {"vocabulary.json"}
+
+type Stamp = frozenset[tuple[str, int, int, int, int]]
 
 Task = Literal[
     "translation",
@@ -95,12 +99,32 @@ class Bundle:
         _write_manifest(self.folder, self.manifest.model_copy(update={"scores": merged}))
 
     def verify(self) -> None:
-        """Check that every listed file lies in the folder and is as it was written."""
+        """Check that each file that could be opened lies in the folder, as it was written."""
         present = {path.name: path for path in self.folder.iterdir() if path.is_file()}
-        for name, expected in self.manifest.files.items():
-            if name not in present or _sha256(present[name]) != expected:
-                state = "damaged" if name in present else "missing"
-                raise InvalidBundle(f"{self.name}: {name} is {state}; train or pull it again")
+        openable = {name for name, path in present.items() if path.suffix in OPENED_SUFFIXES}
+        for name in sorted({*self.manifest.files, *openable, *present.keys() & OPENED_NAMES}):
+            if name not in present:
+                state = "missing"
+            elif not present[name].resolve().is_relative_to(self.folder.resolve()):
+                state = "a link to outside the bundle"
+            elif name not in self.manifest.files:
+                state = f"not listed in {MANIFEST}"
+            elif _sha256(present[name]) != self.manifest.files[name]:
+                state = "damaged"
+            else:
+                continue
+            raise InvalidBundle(f"{self.name}: {name} is {state}; train, pull or copy it again")
+
+
+def stamp(folder: Path) -> Stamp:
+    """Changes whenever one of the folder's files does. Copies can keep a file's time, not this."""
+    try:
+        files = ((each.name, each.stat()) for each in os.scandir(folder) if each.is_file())
+        return frozenset(
+            (name, x.st_ino, x.st_size, x.st_ctime_ns, x.st_mtime_ns) for name, x in files
+        )
+    except OSError:  # it is being changed, and loading will say so if that lasts
+        return frozenset()
 
 
 def bundle_folders(parent: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -16,6 +16,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**64)]
 class ModelRequest(BaseModel):
     # A misspelt option would otherwise be ignored, and give a wrong result silently.
     model_config = ConfigDict(extra="forbid")
+    most_bytes: ClassVar = 256 * 2**20  # of its JSON
 
     model: str | None = Field(
         default=None, max_length=255, description="Needed only where several models fit."
@@ -39,6 +40,11 @@ class ModelSummary(BaseModel):
     device: Device = Field(description="Where the model's sessions really run.")
     precision: Precision
     scores: dict[str, float] = Field(description="Measured on the exported model.")
+
+
+class ModelList(BaseModel):
+    models: list[ModelSummary]
+    errors: dict[str, str] = Field(description="Each folder that could not be loaded, and why.")
 
 
 class Example(BaseModel):
@@ -85,5 +91,10 @@ class Model(ABC):
             example=self.example(),
         )
 
+    @property
+    def queues(self) -> list[AnyQueue]:
+        return [self.queue]
+
     def close(self) -> None:
-        self.queue.close()
+        for queue in self.queues:
+            queue.close()

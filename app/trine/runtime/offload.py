@@ -5,6 +5,9 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
+# Workers need the interpreter briefly between runs; by default each turn could wait 5 ms.
+SWITCH_SECONDS = 0.0005
+
 
 async def offload[Value](work: Callable[[], Value], *, inline: bool) -> Value:
     """Run `work` on a thread, unless it is so short that the hand-over would cost more."""

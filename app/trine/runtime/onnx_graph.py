@@ -1,15 +1,18 @@
 """A small writer of ONNX graphs, for the networks that are better written than traced."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import onnx
-from numpy.typing import DTypeLike, NDArray
-from onnx import helper, numpy_helper
+from numpy.typing import DTypeLike
+from onnx import external_data_helper, helper, numpy_helper
 
-Array = NDArray[Any]
+from trine.errors import InvalidBundle
+from trine.runtime.arrays import Array
+
 Operand = str | Array | np.generic | list[int] | None  # a value's name, a constant, or left out
 Shape = Sequence[int | str | None] | None
 
@@ -36,6 +39,14 @@ def external_tensor(name: str, like: Array, file: str, offset: int) -> onnx.Tens
     return tensor
 
 
+def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Wherever they lie: in subgraphs, attributes, functions or sparse tensors."""
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type and descriptor.message_type.name != "ValueInfoProto":
+            for each in value if descriptor.is_repeated else [value]:
+                yield from [each] if isinstance(each, onnx.TensorProto) else _tensors(each)
+
+
 @dataclass(frozen=True)
 class MemoryModel:
     """A model with its weights beside it, which spares copying them through protobuf."""
@@ -43,6 +54,14 @@ class MemoryModel:
     proto: onnx.ModelProto
     weights: Mapping[str, Array] = field(default_factory=dict)
     lent: frozenset[str] = frozenset()  # weights that sessions read where they lie, and so share
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read whole, so that the file may be replaced while the model serves."""
+        proto = onnx.load_model_from_string(path.read_bytes())
+        if any(map(external_data_helper.uses_external_data, _tensors(proto))):
+            raise InvalidBundle(f"{path.parent.name}: {path.name} refers to another file")
+        return cls(proto)
 
 
 class GraphWriter:
@@ -88,6 +107,11 @@ class GraphWriter:
             helper.make_node(kind, inputs, outputs, label, None, domain, **attributes)
         )
         return outputs
+
+    def like(self, node: onnx.NodeProto, *operands: Operand) -> list[str]:
+        """Add a copy of a standard node, with other operands."""
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        return self.many(len(node.output), node.op_type, *operands, **attributes)
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self("Cast", value, to=element_type(dtype))

@@ -5,8 +5,8 @@ from typing import NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
+from trine.runtime.arrays import Array
 from trine.runtime.model import ModelReply
-from trine.runtime.onnx_graph import Array
 
 
 class Prediction(TypedDict):

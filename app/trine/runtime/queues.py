@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
@@ -11,6 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from trine.errors import Overloaded
+from trine.runtime.metrics import Meter
+from trine.runtime.visit import current_visit
+
+MOST_JOBS = 512  # that wait for one model
 
 
 class Job[Item, Result]:
@@ -21,6 +26,7 @@ class Job[Item, Result]:
         self.items, self.costs = items, costs
         # Costliest first: batch-mates are then alike, and the job ends on short items.
         self.untaken = sorted(range(len(items)), key=lambda index: (costs[index], -index))
+        self.queued_at = time.monotonic()
         self._results: dict[int, Result] = {}
 
     def finish(self, index: int, result: Result) -> None:
@@ -53,15 +59,30 @@ class Ticket[Item, Result]:
         self.job.finish(self.index, result)
 
 
+def isolate[Item, Result](
+    tickets: list[Ticket[Item, Result]],
+    error: Exception,
+    run: Callable[[list[Ticket[Item, Result]]], None],
+) -> None:
+    """After a batch has failed, run one request at a time, so that only the culprit fails."""
+    jobs = dict.fromkeys(ticket.job for ticket in tickets)
+    for job in jobs:
+        if len(jobs) == 1:
+            job.fail(error)
+        elif not job.future.done():
+            run([ticket for ticket in tickets if ticket.job is job])
+
+
 class WorkQueue[Item, Result]:
     """Hands out items from each waiting job in turn, so a large job cannot hold up a small one.
 
     `capacity` bounds the summed cost of what waits. An empty queue takes any job: the size of
-    one request is limited where it is parsed.
+    one request is limited where it is parsed. Nor is a request refused once part of it has run.
     """
 
-    def __init__(self, cost: Callable[[Item], int], capacity: int) -> None:
-        self._cost, self._capacity = cost, capacity
+    def __init__(self, cost: Callable[[Item], int], capacity: int, name: str) -> None:
+        self._cost, self._capacity, self._name = cost, capacity, name
+        self.meter = Meter(name)
         self._jobs: deque[Job[Item, Result]] = deque()
         self._waiting_cost = 0
         self._idle_workers = 0
@@ -69,15 +90,20 @@ class WorkQueue[Item, Result]:
         self._workers: list[threading.Thread] = []
         self.closed = False
 
-    def start(self, work: Callable[[], None], workers: int, name: str) -> None:
+    def start(self, work: Callable[[], None], workers: int) -> None:
         """Run `work`, which must return once the queue is closed, on each of `workers` threads."""
         for index in range(workers):
-            self._workers.append(threading.Thread(target=work, name=f"{name}-{index}", daemon=True))
+            name = f"{self._name}-{index}"
+            self._workers.append(threading.Thread(target=work, name=name, daemon=True))
             self._workers[-1].start()
 
     @property
     def working(self) -> bool:
         return not self.closed and all(worker.is_alive() for worker in self._workers)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._jobs)
 
     @property
     def alone(self) -> bool:
@@ -90,17 +116,26 @@ class WorkQueue[Item, Result]:
         if not items:
             job.future.set_result([])
             return job.future
-        cost = sum(job.costs)
+        cost, visit = sum(job.costs), current_visit.get()
         with self._changed:
             if self.closed:
                 raise Overloaded("the model is shutting down; try again shortly")
-            if self._jobs and self._waiting_cost + cost > self._capacity:
-                raise Overloaded("the model's queue is full; try again shortly")
+            if self._jobs and not (visit and self in visit.queues):
+                self._check_room(cost)
+            if visit:
+                visit.queues.add(self)
             self._jobs.append(job)
             self._waiting_cost += cost
             job.future.add_done_callback(lambda _: self._withdraw(job))
             self._changed.notify(len(items))
         return job.future
+
+    def _check_room(self, cost: int) -> None:
+        if len(self._jobs) >= MOST_JOBS or self._waiting_cost + cost > self._capacity:
+            raise Overloaded(
+                f"the queue of {self._name} is at its limit of {MOST_JOBS} requests or "
+                f"{self._capacity:,} units of work; try again shortly"
+            )
 
     async def run(self, items: Sequence[Item]) -> list[Result]:
         return await asyncio.wrap_future(self.submit(items))
@@ -126,6 +161,8 @@ class WorkQueue[Item, Result]:
                 job = self._jobs[0]
                 if not accepts(job.items[job.untaken[-1]]):
                     break
+                if len(job.untaken) == len(job.items):
+                    self.meter.waited(time.monotonic() - job.queued_at)
                 tickets.append(Ticket(job, job.untaken.pop()))
                 share -= job.costs[tickets[-1].index]
                 self._waiting_cost -= job.costs[tickets[-1].index]
@@ -171,9 +208,9 @@ class Batcher[Item, Result](WorkQueue[Item, Result]):
         workers: int,
         name: str,
     ) -> None:
-        super().__init__(cost, capacity)
+        super().__init__(cost, capacity, name)
         self._run, self._budget = run, budget
-        self.start(self._work, workers, name)
+        self.start(self._work, workers)
 
     def _work(self) -> None:
         while not self.closed:
@@ -197,12 +234,9 @@ class Batcher[Item, Result](WorkQueue[Item, Result]):
             for ticket, result in zip(tickets, results, strict=True):
                 ticket.finish(result)
         except Exception as error:
-            jobs = dict.fromkeys(ticket.job for ticket in tickets)
-            for job in jobs:
-                if len(jobs) == 1:
-                    job.fail(error)
-                else:  # again, one request at a time, so that only the culprit fails
-                    self._answer([ticket for ticket in tickets if ticket.job is job])
+            isolate(tickets, error, self._answer)
+        else:
+            self.meter.batch(len(tickets))
 
 
 AnyQueue = WorkQueue[Any, Any]

@@ -1,22 +1,36 @@
 """The loaded models, and which of them answers a request."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from trine.errors import InvalidInput, UnknownModel, listing
 from trine.runtime.model import Model
+from trine.runtime.visit import current_visit
 
 
 class Registry:
-    def __init__(self, models: Iterable[Model]) -> None:
-        self._models = {model.name: model for model in models}
+    """Never changed, so that one request sees one version of each model."""
+
+    def __init__(self, models: Iterable[Model], faults: Mapping[str, str] | None = None) -> None:
+        self._models = {model.name: model for model in sorted(models, key=lambda x: x.name)}
+        self.faults = faults or {}  # why each of these folders could not be loaded
+
+    def with_(self, name: str, model: Model | None, fault: str | None) -> Registry:
+        models = {**self._models, name: model}.values()
+        faults = {each: why for each, why in {**self.faults, name: fault}.items() if why}
+        return Registry(filter(None, models), faults)
+
+    def get(self, name: str) -> Model | None:
+        return self._models.get(name)
 
     def __iter__(self) -> Iterator[Model]:
         return iter(self._models.values())
 
     def __getitem__(self, name: str) -> Model:
+        if name in self.faults and name not in self._models:
+            raise UnknownModel(f"{name} could not be loaded: {self.faults[name]}")
         if name not in self._models:
             raise UnknownModel(f"no model is named {name!r}; loaded: {listing(self._models)}")
-        return self._models[name]
+        return _noted(self._models[name])
 
     def all[Kind: Model](self, kind: type[Kind]) -> list[Kind]:
         return [model for model in self if isinstance(model, kind)]
@@ -43,8 +57,14 @@ class Registry:
                 "model: the input does not single out a model; name one of: "
                 f"{listing(candidate.name for candidate in candidates)}"
             )
-        return candidates[0]
+        return _noted(candidates[0])
 
     def close(self) -> None:
         for model in self:
             model.close()
+
+
+def _noted[Kind: Model](model: Kind) -> Kind:
+    if visit := current_visit.get():
+        visit.model = model.name
+    return model

@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from trine.errors import InvalidInput
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 CALIBRATION_BINS = 10
 

@@ -3,17 +3,20 @@
 import io
 import logging
 import os
-from contextlib import redirect_stdout
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from ctypes import CDLL
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import onnxruntime as ort
 
 from trine.errors import DeviceUnavailable
+from trine.runtime.arrays import Array
 from trine.runtime.cpus import usable_cpus
 from trine.runtime.onnx_graph import GraphWriter, MemoryModel
 from trine.settings import Device, DeviceChoice, PrecisionChoice
@@ -22,11 +25,31 @@ log = logging.getLogger(__name__)
 ort.disable_telemetry_events()
 
 CUDA = "CUDAExecutionProvider"
+DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",  # the default searches again for each new batch size
     "use_tf32": "0",  # float32 graphs give the CPU's results
 }
 MOST_WORKERS = 8  # beyond this, workers would mostly wait for Python's interpreter lock
+
+
+_cuda_turn, _no_turn = threading.RLock(), nullcontext()
+
+
+def turn_on(device: Device) -> AbstractContextManager[object]:
+    """While one thread captures a CUDA graph, no other may allocate, free or synchronise."""
+    return _cuda_turn if device == "cuda" else _no_turn
+
+
+class Session(ort.InferenceSession):  # type: ignore[misc]
+    device: Device
+    lent: object
+
+    def outputs(self, feed: Mapping[str, Any]) -> list[Array]:
+        """For a network that runs once for each batch, and so keeps nothing on the device."""
+        with turn_on(self.device):
+            outputs: list[Array] = self.run(None, feed)
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,7 @@ class Runtime:
     device: Device = "cpu"
     threads: int = 1
     precision: PrecisionChoice = "auto"
+    as_on_cuda: bool = False  # the CPU runs CUDA's graphs and shapes, to check them
 
     @classmethod
     def choose(
@@ -58,8 +82,38 @@ class Runtime:
         """Independent batches use CPU cores better than one batch spread over them."""
         return 1 if self.device == "cuda" else min(self.threads, MOST_WORKERS)
 
-    def open(self, model: Path | MemoryModel, *, callers: int = 1) -> ort.InferenceSession:
-        """A session that fills the CPUs when `callers` threads run it at the same time."""
+    @property
+    def replays(self) -> bool:
+        """Whether steps keep to a few fixed shapes and addresses, which CUDA graphs need."""
+        return self.device == "cuda" or self.as_on_cuda
+
+    def open(self, model: Path | MemoryModel, *, callers: int = 1, steps: bool = False) -> Session:
+        """A session that fills the CPUs when `callers` threads run it at the same time.
+
+        A session for `steps` is run only through `BoundRun`.
+        """
+        model = MemoryModel.read(model) if isinstance(model, Path) else model
+        options = self.options(callers)
+        values = [ort.OrtValue.ortvalue_from_numpy(array) for array in model.weights.values()]
+        options.add_external_initializers(list(model.weights), values)  # these are copied
+        lent = {name: ort.OrtValue.ortvalue_from_numpy(model.weights[name]) for name in model.lent}
+        for name, value in lent.items() if self.device == "cpu" else []:
+            options.add_initializer(name, value)
+        cuda = CUDA, {**CUDA_OPTIONS, "enable_cuda_graph": str(int(steps))}
+        providers = [cuda if self.device == "cuda" else "CPUExecutionProvider"]
+        with turn_on(self.device):
+            session = Session(
+                model.proto.SerializeToString(), options, providers, enable_fallback=False
+            )
+        if self.device == "cuda" and CUDA not in session.get_providers():
+            raise DeviceUnavailable(
+                "ONNX Runtime could not start its CUDA provider; install Trine's `cuda` extra"
+            )
+        # It holds only pointers to what was lent, so their owners must live as long as it does.
+        session.device, session.lent = self.device, lent
+        return session
+
+    def options(self, callers: int) -> ort.SessionOptions:
         options = ort.SessionOptions()
         # Callers compute too, and share one pool of helper threads.
         helpers = max(0, self.threads - callers) if self.device == "cpu" else 0
@@ -71,25 +125,7 @@ class Runtime:
         _register_arena()
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
-        source: Path | bytes
-        lent: dict[str, ort.OrtValue] = {}
-        if isinstance(model, MemoryModel):
-            values = [ort.OrtValue.ortvalue_from_numpy(array) for array in model.weights.values()]
-            options.add_external_initializers(list(model.weights), values)  # these are copied
-            for name in model.lent if self.device == "cpu" else []:
-                lent[name] = ort.OrtValue.ortvalue_from_numpy(model.weights[name])
-                options.add_initializer(name, lent[name])
-            source = model.proto.SerializeToString()
-        else:
-            source = model
-        providers = [(CUDA, CUDA_OPTIONS)] if self.device == "cuda" else ["CPUExecutionProvider"]
-        session = ort.InferenceSession(source, options, providers=providers, enable_fallback=False)
-        if device_of(session) != self.device:
-            raise DeviceUnavailable(
-                "ONNX Runtime could not start its CUDA provider; install Trine's `cuda` extra"
-            )
-        session.lent = lent  # it holds only pointers, so their owners must live as long as it does
-        return session
+        return options
 
 
 @cache
@@ -101,17 +137,13 @@ def _register_arena() -> None:
     ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
-def device_of(session: ort.InferenceSession) -> Device:
-    return "cuda" if CUDA in session.get_providers() else "cpu"
-
-
 @cache
 def cuda_fault() -> str | None:
     """Why CUDA cannot be used, or None. The GPU wheel lists its provider even with no GPU."""
     if CUDA not in ort.get_available_providers():
         return "this build of ONNX Runtime has no CUDA provider"
     try:
-        CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        CDLL(DRIVER)
     except OSError:
         return "no NVIDIA driver was found"
     with redirect_stdout(io.StringIO()):  # it prints a line for each library that is missing
@@ -122,7 +154,7 @@ def cuda_fault() -> str | None:
     # One product from cuBLAS and one convolution from cuDNN.
     probe.output("sum", probe("Conv", probe("MatMul", image, image), ones), np.float32, None)
     try:
-        Runtime("cuda").open(probe.model()).run(None, {"image": ones})
+        Runtime("cuda").open(probe.model()).outputs({"image": ones})
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         return str(error).strip()
     return None

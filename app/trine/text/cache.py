@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from trine.runtime.arrays import Array
 from trine.runtime.buffers import Buffer, VectorCopier
-from trine.runtime.onnx_graph import Array
-from trine.settings import Device
-from trine.text.spec import Architecture
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 class Move(NamedTuple):
@@ -49,17 +50,9 @@ class KeyValueCache:
     It is rearranged in place, because touching fresh pages costs more than the copy does.
     """
 
-    def __init__(
-        self,
-        shape: Architecture,
-        positions: int,
-        dtype: DTypeLike,
-        device: Device,
-        copy: VectorCopier,
-    ) -> None:
-        self._copy = copy
-        dims = (2 * shape.decoder_layers, positions, shape.heads, shape.head_width)
-        self.layout = Layout(Buffer.zeros(dims, dtype, device), capacity=1)
+    def __init__(self, pool: Buffer, copy: VectorCopier, *, few_shapes: bool) -> None:
+        self._copy, self._few_shapes = copy, few_shapes
+        self.layout = Layout(pool, capacity=1)
 
     def fits(self, rows: int, length: int) -> bool:
         return rows <= self.layout.rows and length <= self.layout.capacity
@@ -69,7 +62,7 @@ class KeyValueCache:
         old, pool = self.layout, self.layout.pool
         tensors, positions, heads, width = pool.shape
         # Slack makes this rare. An odd capacity spreads the heads over the CPU cache's sets.
-        capacity = (length + 12) | 1
+        capacity = power_of_two(length + 17) if self._few_shapes else (length + 12) | 1
         if rows * capacity > positions:
             positions = max(rows * capacity, positions * 3 // 2)
             pool = Buffer.zeros((tensors, positions, heads, width), pool.dtype, pool.device)

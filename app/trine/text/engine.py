@@ -5,7 +5,8 @@ from itertools import count, groupby, islice
 
 import numpy as np
 
-from trine.runtime.queues import Ticket, WorkQueue
+from trine.runtime.queues import Ticket, WorkQueue, isolate
+from trine.runtime.sessions import turn_on
 from trine.text.cache import Move
 from trine.text.search import Hypothesis, Search, Sentence, start_search
 from trine.text.sessions import Decoder, Lane, TransformerSessions
@@ -39,15 +40,15 @@ class Running:
 
 class Engine(WorkQueue[Sentence, Hypothesis]):
     def __init__(
-        self, sessions: TransformerSessions, workers: int, budget: Budget | None = None
+        self, sessions: TransformerSessions, workers: int, name: str, budget: Budget | None = None
     ) -> None:
-        super().__init__(lambda sentence: sentence.length * sentence.beams, QUEUE_TOKENS)
+        super().__init__(lambda sentence: sentence.length * sentence.beams, QUEUE_TOKENS, name)
         self._sessions = sessions
         usual = BUDGETS[sessions.device]
         if sessions.cache_bytes == 4:  # float32 caches get fewer positions, to bound their memory
             usual = Budget(usual.rows, usual.positions // 3)
         self._budget = budget or usual
-        self.start(self._work, workers, "decoding")
+        self.start(self._work, workers)
 
     def _work(self) -> None:
         batch = Batch(self._sessions, self._budget)
@@ -55,12 +56,26 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
             tickets = self._admissible(batch)
             if batch.grown and not tickets and not batch.running:
                 batch = Batch(self._sessions, self._budget)
-            try:
-                batch.step(tickets, alone=self.alone)
-            except Exception as error:  # the batch fails, and the worker lives
-                for ticket in tickets + [running.ticket for running in batch.running]:
-                    ticket.job.fail(error)
-                batch = Batch(self._sessions, self._budget)
+            self._advance(batch, tickets)
+        with turn_on(self._sessions.device):
+            del batch
+
+    def _advance(self, batch: Batch, newcomers: list[Ticket[Sentence, Hypothesis]]) -> None:
+        tickets = [running.ticket for running in batch.running] + newcomers
+
+        def decode_anew(own: list[Ticket[Sentence, Hypothesis]]) -> None:
+            self._advance(batch, own)
+            while batch.running:
+                self._advance(batch, [])
+
+        try:
+            with turn_on(self._sessions.device):
+                batch.step(newcomers, alone=self.alone)
+        except Exception as error:
+            batch.running = []
+            isolate(tickets, error, decode_anew)
+        else:
+            self.meter.batch(len(tickets), tokens=len(tickets))
 
     def _admissible(self, batch: Batch) -> list[Ticket[Sentence, Hypothesis]]:
         rows = sum(len(running.rows) for running in batch.running)
@@ -92,14 +107,15 @@ class Batch:
         rows = sum(len(running.rows) for running in self.running + joining)
         if not rows:
             return
-        sessions, self.grown = self._sessions, self.grown or rows >= MANY_ROWS
+        sessions = self._sessions
+        self.grown |= rows >= MANY_ROWS and not sessions.replays  # CUDA graphs hold the addresses
         lane = (sessions.single if rows == 1 else sessions.solo) if alone else sessions.shared
         self._close_gaps(rows, joining)
-        self._make_room(rows, joining)
+        self._make_room(sessions.padded(rows), joining)
         if lane.encoder:
             self._encode(lane, joining)
         self.running += joining
-        self._decode(lane, rows)
+        self._decode(lane, sessions.padded(rows))
 
     def _seat(self, tickets: list[Ticket[Sentence, Hypothesis]]) -> list[Running]:
         """Give newcomers the lowest free rows, which finished sentences have just left."""

@@ -69,9 +69,12 @@ class Job:
         self.sentences = len(self._work)
 
     @classmethod
-    async def of(cls, router: Router, request: TranslateRequest) -> Job:
+    async def of(
+        cls, router: Router, request: TranslateRequest, kept_tags: frozenset[str] = frozenset()
+    ) -> Job:
         def read() -> Job:
-            return cls(router, [Source.read(text, request.format) for text in texts], request)
+            sources = [Source.read(text, request.format) for text in texts]
+            return cls(router, [each.keeping(kept_tags) for each in sources], request)
 
         texts = request.texts
         size = sum(map(len, texts)) + 50 * (len(texts) + len(request.glossary))

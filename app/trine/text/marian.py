@@ -12,7 +12,7 @@ from babel.core import get_global
 from pydantic import BaseModel, PositiveInt, model_validator
 
 from trine.errors import InvalidBundle
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.text.spec import Architecture, Direction, TranslatorSpec
 from trine.text.weights import Weights
 

@@ -14,7 +14,8 @@ from typing import Literal
 import numpy as np
 import onnx
 
-from trine.runtime.onnx_graph import Array, GraphWriter, MemoryModel, external_tensor
+from trine.runtime.arrays import Array
+from trine.runtime.onnx_graph import GraphWriter, MemoryModel, external_tensor
 from trine.settings import Precision
 from trine.text.arithmetic import (
     EMBEDDING,
@@ -144,16 +145,23 @@ class _Writer:
         return x
 
     def lstm_layers(self, x: str, positions: str) -> str:
-        """i, f, g, o = W·(x̂ ‖ h) + b; c ← σ(f)·c + σ(i)·tanh(g); h ← σ(o)·tanh(c); x ← x + h."""
+        """i, f, g, o = W·(x̂ ‖ h) + b; c ← σ(f)·c + σ(i)·tanh(g); h ← σ(o)·tanh(c); x ← x + h.
+
+        The states take turns in two positions of the cache, so that a step can be run again.
+        """
         op, caches = self.op, self.cache_inputs("self")
-        started = op("Unsqueeze", op("Greater", positions, np.int64(0)), [1, 2])
-        first = op("Mul", positions, np.int64(0))
+        place = op("Mod", positions, np.int64(2))
+        started, odd = (
+            op("Unsqueeze", op("Greater", each, np.int64(0)), [1, 2]) for each in (positions, place)
+        )
+
+        def earlier(cache: str) -> str:
+            both = (op("Gather", cache, np.int64(at), axis=2) for at in (0, 1))
+            return op("Where", started, op("Where", odd, *both), np.float32(0))
+
         for index in range(self.shape.decoder_layers):
             layer, states = f"decoder.{index}", caches[2 * index : 2 * index + 2]
-            h, c = (
-                op("Where", started, op("Gather", each, np.int64(0), axis=2), np.float32(0))
-                for each in states
-            )
+            h, c = map(earlier, states)
             joined = op("Concat", self.norm(x, f"{layer}.norm"), h, axis=2)
             gates = self.math.linear(joined, f"{layer}.gates")
             i, f, g, o = op.many(4, "Split", gates, axis=2, num_outputs=4)
@@ -163,7 +171,7 @@ class _Writer:
             h = op("Mul", op("Sigmoid", o), op("Tanh", c))
             x = op("Add", x, h)
             for cache, state in zip(states, (h, c), strict=True):
-                stored = op("TensorScatter", cache, op("Unsqueeze", state, [2]), first)
+                stored = op("TensorScatter", cache, op("Unsqueeze", state, [2]), place)
                 self.math.written(cache, stored)
         return x
 

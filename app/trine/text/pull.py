@@ -16,8 +16,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from trine.errors import HubUnavailable, InvalidBundle, InvalidInput, explain
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle, Manifest, Provenance, assembling, seal
-from trine.runtime.onnx_graph import Array
 from trine.text import marian, t5
 from trine.text.network import save_graphs
 from trine.text.spec import TARGET_TOKENIZER, TOKENIZER, VOCABULARY, WEIGHTS, TranslatorSpec

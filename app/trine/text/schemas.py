@@ -11,9 +11,10 @@ from trine.text.spec import MOST_BEAMS
 MOST_TERMS = 20_000
 MOST_TEXTS = 20_000
 MOST_CHARACTERS = 2_000_000
+MOST_TEXT_BYTES = 32 * 2**20  # JSON may spend twelve bytes on a character
 
 
-def _texts(value: Any) -> str | list[str]:
+def checked_texts(value: Any) -> str | list[str]:
     """Written out because a union would report a fault once for each of its sides."""
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list):
@@ -28,7 +29,9 @@ def _texts(value: Any) -> str | list[str]:
     return value if isinstance(value, str) else texts
 
 
-Texts = Annotated[str | list[str], PlainValidator(_texts, json_schema_input_type=str | list[str])]
+Texts = Annotated[
+    str | list[str], PlainValidator(checked_texts, json_schema_input_type=str | list[str])
+]
 Language = Annotated[str, Field(min_length=1, max_length=35), AfterValidator(str.lower)]
 
 
@@ -39,6 +42,8 @@ Term = Annotated[
 
 
 class TranslateOptions(ModelRequest):
+    most_bytes = MOST_TEXT_BYTES
+
     source: Language = Field(description="A language code, such as `en` or `en-GB`, or `auto`.")
     target: Language
     beams: int = Field(default=1, ge=1, le=MOST_BEAMS, description="1 is greedy search.")

@@ -1,7 +1,7 @@
 """How one sentence's tokens are chosen, on plain lists. The engine supplies the scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 Fork = tuple[int, int]  # this beam's past becomes that beam's too
@@ -14,6 +14,7 @@ class Script:
     prompt: list[int]
     choose: Callable[[Sequence[float]], int]  # from every token's log-probability
     bounded: bool = True  # or else `longest_output` is only an estimate, and `choose` must end it
+    chosen: list[int] = field(default_factory=list)  # so that it can start again after a fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,9 @@ class ScriptedSearch:
         if self.position < len(self._script.prompt):
             self.latest[0] = self._script.prompt[self.position]
             return []
-        token = self.latest[0] = self._script.choose(log_probs[0])
+        if len(chosen := self._script.chosen) == len(self._tokens):
+            chosen.append(self._script.choose(log_probs[0]))
+        token = self.latest[0] = chosen[len(self._tokens)]
         self._total += float(log_probs[0][token])
         count, ended = len(self._tokens) + 1, token == self._end
         if not ended:

@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnxruntime as ort
 from numpy.typing import DTypeLike
 
 from trine.errors import InvalidInput
-from trine.runtime.buffers import Buffer, VectorCopier
-from trine.runtime.onnx_graph import Array
-from trine.runtime.sessions import Runtime, device_of
+from trine.runtime.arrays import Array
+from trine.runtime.buffers import BoundRun, Buffer, VectorCopier
+from trine.runtime.sessions import Runtime, Session
 from trine.settings import Precision
 from trine.text.arithmetic import cache_dtype
-from trine.text.cache import KeyValueCache
+from trine.text.cache import KeyValueCache, power_of_two
 from trine.text.network import GraphWriting, write_decoder, write_encoder, write_single_row_decoder
-from trine.text.spec import CHOICES, DECODER, ENCODER, WEIGHTS, Architecture
+from trine.text.spec import CHOICES, WEIGHTS, Architecture
 from trine.text.weights import Weights
 
 
@@ -31,12 +30,12 @@ def precision_for(runtime: Runtime) -> Precision:
 class Lane:
     """An encoder and a decoder with one thread setting."""
 
-    encoder: ort.InferenceSession  # None for a language model
-    decoder: ort.InferenceSession
+    encoder: Session | None  # a language model has none
+    decoder: Session
 
 
 class TransformerSessions:
-    """Shared by all workers. Other precisions than the bundle's float32 are derived on loading.
+    """Shared by all workers. Their graphs are written from the bundle's weights on loading.
 
     Busy workers each take a core of the `shared` lane. A worker that runs alone takes the `solo`
     lane, which spreads each product over all cores and gives the same results. For a lone greedy
@@ -51,25 +50,31 @@ class TransformerSessions:
         weights = Weights(folder / WEIGHTS)
         callers = sorted({1, runtime.workers})
 
-        def opened(file: str, write: GraphWriting) -> list[ort.InferenceSession]:
-            stored = self.precision == "fp32"
-            model = folder / file if stored else write(shape, weights, self.precision)
-            return [runtime.open(model, callers=count) for count in callers]
+        def opened(write: GraphWriting, *, steps: bool) -> list[Session]:
+            model = write(shape, weights, self.precision)
+            return [runtime.open(model, callers=count, steps=steps) for count in callers]
 
-        encoders = opened(ENCODER, write_encoder) if shape.encoder_layers else [None]
-        decoders = opened(DECODER, write_decoder)
+        decoders = opened(write_decoder, steps=True)
+        encoders = opened(write_encoder, steps=False) if shape.encoder_layers else (None,)
         self.solo, self.shared = Lane(encoders[0], decoders[0]), Lane(encoders[-1], decoders[-1])
         self.single = self.solo
         if self.precision == "int8" and shape.norm == "rms" and shape.width % 16 == 0:
             decoder = runtime.open(write_single_row_decoder(shape, weights))
             self.single = Lane(self.solo.encoder, decoder)
-        self.device = device_of(self.shared.decoder)
+        self.device, self.replays = runtime.device, runtime.replays
         self._copy = VectorCopier(runtime, self._dtype, shape.head_width)
 
+    def padded(self, rows: int) -> int:
+        """How many rows a step computes."""
+        return power_of_two(rows) if self.replays else rows
+
     def new_cache(self, positions: int) -> KeyValueCache:
-        return KeyValueCache(self.shape, positions, self._dtype, self.device, self._copy)
+        dims = (2 * self.shape.decoder_layers, positions, self.shape.heads, self.shape.head_width)
+        pool = Buffer.zeros(dims, self._dtype, self.device)
+        return KeyValueCache(pool, self._copy, few_shapes=self.replays)
 
     def encode(self, lane: Lane, tokens: Array) -> Buffer:
+        assert lane.encoder
         binding = lane.encoder.io_binding()
         binding.bind_cpu_input("tokens", tokens)
         binding.bind_output("memory", self.device)
@@ -82,12 +87,12 @@ class Decoder:
 
     def __init__(self, sessions: TransformerSessions, positions: int) -> None:
         # Memory is spent only where it is touched. Translations can outgrow their sources.
-        self.own, self.cross = sessions.new_cache(3 * positions), sessions.new_cache(2 * positions)
-        self._shape = sessions.shape
+        self.own = sessions.new_cache(3 * positions)
+        self.cross = sessions.new_cache(2 * positions if sessions.shape.encoder_layers else 1)
+        self._sessions, self._shape = sessions, sessions.shape
         self._names = sessions.shape.cache_names("self"), sessions.shape.cache_names("cross")
         self._outputs = {output.name for output in sessions.shared.decoder.get_outputs()}
-        self._binding: ort.IOBinding = None
-        self._bound: object = None
+        self._runs: dict[object, BoundRun] = {}
 
     def step(
         self, lane: Lane, tokens: Array, positions: Array, source_ends: Array
@@ -97,41 +102,34 @@ class Decoder:
         Returns next tokens and their log-probabilities. A translator's are [rows, CHOICES],
         likeliest first, and a language model's [rows, vocabulary].
         """
-        rows = len(tokens)
-        binding = self._bind_caches(lane, rows)
-        binding.bind_cpu_input("tokens", tokens)
-        binding.bind_cpu_input("positions", positions)
-
-        def output(name: str, width: int, dtype: DTypeLike) -> Array:
-            array = np.empty((rows, width), dtype)
-            binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-            return array
-
+        run, feed = self._bound(lane, len(tokens)), {"tokens": tokens, "positions": positions}
         if not lane.encoder:
-            log_probs = output("log_probabilities", self._shape.vocabulary, np.float32)
-            lane.decoder.run_with_iobinding(binding)
+            (log_probs,) = run(feed, "log_probabilities")
             return np.broadcast_to(np.arange(log_probs.shape[1]), log_probs.shape), log_probs
-        binding.bind_cpu_input("source_ends", source_ends)
-        choices = output("choices", CHOICES, np.int64)
-        probabilities = output("probabilities", CHOICES, np.float32)
-        lane.decoder.run_with_iobinding(binding)
-        return choices, np.log(np.maximum(probabilities, 1e-38, dtype=np.float64))
+        choices, chances = run(feed | {"source_ends": source_ends}, "choices", "probabilities")
+        return choices, np.log(np.maximum(chances, 1e-38, dtype=np.float64))
 
-    def _bind_caches(self, lane: Lane, rows: int) -> ort.IOBinding:
+    def _bound(self, lane: Lane, rows: int) -> BoundRun:
         layouts = self.own.layout, self.cross.layout
-        wanted = (
-            lane,
-            rows,
-            [(each.pool.address, each.pool.shape, each.capacity) for each in layouts],
-        )
-        if wanted == self._bound:
-            return self._binding
-        self._binding = lane.decoder.io_binding()
+        key = lane, rows, *((x.pool.address, x.pool.shape, x.capacity) for x in layouts)
+        if key in self._runs:
+            return self._runs[key]
+        if not self._sessions.replays:  # shapes are many, and binding again costs little
+            self._runs.clear()
+
+        def new(dtype: DTypeLike, *width: int) -> Buffer:
+            return Buffer.zeros((rows, *width), dtype, self._sessions.device)
+
+        inputs = {"tokens": new(np.int64), "positions": new(np.int64)}
+        if lane.encoder:
+            inputs["source_ends"] = new(np.int64)
+            outputs = {"choices": new(np.int64, CHOICES), "probabilities": new(np.float32, CHOICES)}
+        else:
+            outputs = {"log_probabilities": new(np.float32, self._shape.vocabulary)}
         for names, layout in zip(self._names, layouts, strict=True):
             for index, name in enumerate(names):
-                tensor = layout.tensor(index, rows)
-                tensor.bind_input(self._binding, name)
+                inputs[name] = layout.tensor(index, rows)
                 if f"{name}.written" in self._outputs:
-                    tensor.bind_output(self._binding, f"{name}.written")
-        self._bound = wanted
-        return self._binding
+                    outputs[f"{name}.written"] = inputs[name]
+        run = self._runs[key] = BoundRun(lane.decoder, inputs, outputs)
+        return run

@@ -34,7 +34,7 @@ class Architecture(BaseModel):
     feed_width: PositiveInt
     encoder_layers: NonNegativeInt
     decoder_layers: PositiveInt
-    recurrent: bool = False  # each layer is an LSTM, whose h and c are its one key and value
+    recurrent: bool = False  # each layer is an LSTM, whose h and c are its key and value
     norm: Literal["layer", "rms"]
     norm_epsilon: float
     norm_first: bool = True  # before each sublayer, or else after its sum
@@ -55,7 +55,7 @@ class Architecture(BaseModel):
 
     def cached(self, tokens: int) -> int:
         """How many positions of its own cache the decoder has filled after that many tokens."""
-        return min(tokens, 1) if self.recurrent else tokens
+        return min(tokens, 2) if self.recurrent else tokens
 
 
 class Direction(BaseModel):

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, PositiveInt
 
 from trine.errors import InvalidBundle
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.text.spec import Architecture, Direction, TranslatorSpec
 from trine.text.tokenizer import Tokenizer
 from trine.text.weights import Weights

@@ -36,7 +36,7 @@ class Translator(Model):
         self.tokenizer = Tokenizer.read(self.bundle.folder)
         sessions = TransformerSessions(self.bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
-        self.queue = Engine(sessions, runtime.workers)
+        self.queue = Engine(sessions, runtime.workers, self.name)
         for beams, count in ((1, 1), (2, 1), (2, 2 * runtime.workers)):  # each lane
             warm_up = Sentence([self.spec.architecture.end_token], beams, longest_output=3)
             self.queue.submit([warm_up] * count).result()

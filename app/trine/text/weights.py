@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 class Weights:

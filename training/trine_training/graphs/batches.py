@@ -6,7 +6,7 @@ import numpy as np
 
 from trine.graphs.inputs import Inputs
 from trine.graphs.structure import Groups, distinct
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 def graphs_of(whole: Inputs, chosen: Array) -> Inputs:

@@ -14,8 +14,8 @@ from trine.graphs.inputs import Inputs
 from trine.graphs.network import GraphNetwork
 from trine.graphs.spec import STORED_GRAPH
 from trine.graphs.stored import save_graph
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle, Task
-from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime
 from trine_training.export import Comparison, export
 from trine_training.graphs import designs

@@ -11,7 +11,7 @@ from trine.errors import InvalidInput
 from trine.graphs.features import Features, loosely
 from trine.graphs.files.columns import label_cells
 from trine.graphs.files.tables import BLANKS, Table
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.sparse import is_sparse
 
 MOST_LEVELS = 200  # of one column; rarer ones count as "other"

@@ -17,8 +17,8 @@ from trine.graphs.generation.model import GraphGenerator
 from trine.graphs.generation.schemas import GenerateGraphsRequest
 from trine.graphs.generation.spelling import Alphabet, Drawn, GeneratorSpec
 from trine.graphs.structure import Graph, apart
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
-from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime
 from trine_training.export import export
 from trine_training.graphs.command import with_default_minutes

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.runtime.scores import auc
 from trine_training.calibration import calibrated_loss, sharpness, softmax
 from trine_training.graphs.problem import Problem

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from trine.graphs.generation.spelling import Drawn
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 CLUSTERING_BINS = 100
 CLUSTERING_WIDTH = 0.1  # of the kernel; for degrees it is 1

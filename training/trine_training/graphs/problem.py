@@ -18,7 +18,7 @@ from trine.graphs.inputs import Inputs
 from trine.graphs.parsing import Ids
 from trine.graphs.spec import GraphSpec, Weight
 from trine.graphs.structure import Graph
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.fitting import fit_features, labels_of
 from trine_training.graphs.sparse import is_sparse
 from trine_training.graphs.splits import Split, split_of

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trine.graphs.inputs import Inputs
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.batches import graphs_of, sampled
 from trine_training.graphs.judging import validation_loss
 from trine_training.graphs.networks import Design, Network, build

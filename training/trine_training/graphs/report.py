@@ -6,7 +6,7 @@ import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.runtime.scores import measure
 from trine_training.graphs.judging import finished
 from trine_training.graphs.problem import Problem

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.judging import gain_of, validation_loss
 from trine_training.graphs.networks import Design, Ensemble, Network
 from trine_training.graphs.problem import Problem

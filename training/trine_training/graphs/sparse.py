@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from trine.graphs.inputs import Inputs
 from trine.graphs.structure import Groups
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.passing import Batch, Passing
 
 Map = Callable[[Tensor], Tensor]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trine.errors import InvalidInput
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 FEWEST = 8
 MOST_VALIDATED = 5000  # more would cost time and change no choice

@@ -203,10 +203,6 @@ class _TableBody:
             if node.domain == DOMAIN:
                 self._written[name] = self.op("Flatten", self.by_group(name), axis=2)
             else:
-                attributes = {
-                    each.name: helper.get_attribute_value(each) for each in node.attribute
-                }
-                operands = [*map(self._flat, node.input)]
-                outputs = self.op.many(len(node.output), node.op_type, *operands, **attributes)
+                outputs = self.op.like(node, *map(self._flat, node.input))
                 self._written |= zip(node.output, outputs, strict=True)
         return self._written.get(name, name)

@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from trine.errors import InvalidInput
 from trine.images.networks import Classifier
 from trine.images.spec import CLASSIFIER, ImageSpec, NetworkName
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
-from trine.runtime.onnx_graph import Array
 from trine.runtime.scores import measure
 from trine.runtime.sessions import Runtime
 from trine_training.calibration import calibrated_loss, sharpness

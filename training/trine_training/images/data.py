@@ -15,7 +15,7 @@ from torch import Tensor
 from trine.errors import InvalidInput, listing
 from trine.images.decoding import fitted
 from trine.images.spec import ImageSpec, NetworkName
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.unpacking import read_bytes
 from trine_training.images.folders import LARGEST_SIDE, read_folder
 from trine_training.recipe import batch_indices, fingerprint, shuffled

@@ -10,8 +10,8 @@ import numpy as np
 
 from trine.errors import InvalidInput
 from trine.images.decoding import fitted, image_files, opened, upright
+from trine.runtime.arrays import Array
 from trine.runtime.cpus import usable_cpus
-from trine.runtime.onnx_graph import Array
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from trine.images.networks import Gan
 from trine.images.spec import GENERATOR, ImageSpec
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
-from trine.runtime.onnx_graph import Array
 from trine_training.export import Comparison, export, trace
 from trine_training.images.data import ImageSet, Source, read_image_set
 from trine_training.images.gan import CODE_WIDTH, LATENT_WIDTH, Generator, Players

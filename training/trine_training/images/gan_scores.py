@@ -9,7 +9,7 @@ import torch
 
 from trine.images.anomaly import squared_distances
 from trine.images.networks import Draw, Gan
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.images.data import Images, ImageSet
 from trine_training.images.judge import Judge, JudgeRecipe
 from trine_training.loop import fit

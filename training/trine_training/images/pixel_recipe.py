@@ -16,8 +16,8 @@ from trine.images.anomaly import Norms, squared_distances
 from trine.images.mixture import COMPONENTS, log_probability
 from trine.images.networks import Draw, PixelNetwork
 from trine.images.spec import NORMS, ROW, ImageSpec
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
-from trine.runtime.onnx_graph import Array
 from trine.runtime.sessions import Runtime
 from trine_training.export import Comparison, export
 from trine_training.images.data import Images, ImageSet, Source, read_image_set

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from trine.images import png
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.recipe import Recipe
 
 PREVIEWS = 16

@@ -14,7 +14,8 @@ import onnx
 from torch import Tensor, nn
 
 from trine.images.mixture import COMPONENTS, LOWEST_LOG_SCALE, couplings, parts_of
-from trine.runtime.onnx_graph import Array, GraphWriter, MemoryModel
+from trine.runtime.arrays import Array
+from trine.runtime.onnx_graph import GraphWriter, MemoryModel
 from trine_training.images.pixel_networks import FIRST_REACH, PixelModel
 
 FLOAT = np.float32

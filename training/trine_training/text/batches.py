@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.recipe import shuffled
 
 PADDING = -1

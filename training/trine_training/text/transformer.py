@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.text.network import relative_buckets
 from trine.text.spec import MOST_POSITIONS, Architecture
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 def trigram_log_probabilities(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 PRODUCTS_AT_ONCE = 4_000_000
 CLUSTERED_SAMPLE = 10_000

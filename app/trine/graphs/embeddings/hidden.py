@@ -1,17 +1,19 @@
 """A classifier's vectors are what its last layers read. They are found in its ONNX graph."""
 
-from pathlib import Path
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import onnx
 
 from trine.graphs.embeddings.geometry import unit
-from trine.runtime.onnx_graph import Array, MemoryModel, inputs_of
+from trine.runtime.arrays import Array
+from trine.runtime.onnx_graph import MemoryModel, inputs_of
 
 
-def with_hidden_outputs(path: Path) -> MemoryModel:
+def with_hidden_outputs(network: MemoryModel) -> MemoryModel:
     """The network, with one more output for each last product with a weight matrix: its input."""
-    model = onnx.load_model_from_string(path.read_bytes())  # which opens no other file
+    model = deepcopy(network.proto)
     graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}
     weights = {each.name for each in graph.initializer}
@@ -26,7 +28,7 @@ def with_hidden_outputs(path: Path) -> MemoryModel:
         else:
             waiting += inputs_of(node)
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(hidden))
-    return MemoryModel(model)
+    return replace(network, proto=model)
 
 
 def joined(outputs: list[Array], *, classes: bool) -> Array:

@@ -10,9 +10,9 @@ from trine.errors import InvalidInput, TooLarge
 from trine.graphs.embeddings import geometry
 from trine.graphs.embeddings.schemas import Embedding, EmbedReply, EmbedRequest
 from trine.graphs.parsing import Ids, rows_of
+from trine.runtime.arrays import Array
 from trine.runtime.model import Model
 from trine.runtime.offload import offload
-from trine.runtime.onnx_graph import Array
 
 MOST_NUMBERS = 30_000_000  # in a reply; a nearest node counts as ten
 MOST_COMPARISONS = 2_000_000_000

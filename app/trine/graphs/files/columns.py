@@ -9,7 +9,7 @@ from trine.graphs.files.dataset import Dataset
 from trine.graphs.files.tables import BLANK_NUMBERS, BLANKS, Table
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 
 def raw_graph(data: Dataset, spec: GraphSpec) -> Graph:

@@ -19,8 +19,8 @@ from trine.graphs.parsing import positions, rows_of
 from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.graphs.stored import load_graph
 from trine.graphs.structure import Graph, apart
+from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
-from trine.runtime.onnx_graph import Array
 from trine.runtime.result_tables import prediction_table
 from trine.runtime.scores import measure
 from trine.runtime.sessions import Runtime
@@ -65,7 +65,6 @@ def predict(bundle: Bundle, runtime: Runtime, path: Path, edges: Path | None) ->
         raise InvalidInput(
             f"{bundle.name} does {bundle.manifest.task}; name a model of nodes or whole graphs"
         )
-    bundle.verify()
     spec = bundle.spec(GraphSpec)
     network = GraphNetwork(bundle.folder, spec, runtime, pooled=kind == "graph")
     if kind == "node":
@@ -81,7 +80,6 @@ def predict(bundle: Bundle, runtime: Runtime, path: Path, edges: Path | None) ->
 
 def predict_links(bundle: Bundle, runtime: Runtime, path: Path) -> pl.DataFrame:
     """The pairs of an edge table, in the stored graph."""
-    bundle.verify()
     data, (graph, ids) = read_edge_table(path), load_graph(bundle.folder / STORED_GRAPH)
     names = data.names.to_series()
     pairs = rows_of(names.to_list(), positions(ids), ids, path.name)[data.edges]

@@ -7,7 +7,7 @@ import polars as pl
 
 from trine.errors import InvalidInput, listing
 from trine.graphs.files.tables import Table
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 

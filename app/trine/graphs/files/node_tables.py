@@ -11,7 +11,7 @@ import polars as pl
 from trine.errors import InvalidInput
 from trine.graphs.files.dataset import Dataset
 from trine.graphs.files.tables import UNNAMED, Table, read_table
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ import polars as pl
 import polars.selectors as cs
 
 from trine.errors import InvalidInput, listing
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.unpacking import format_of, read_bytes, read_text
 
 SEPARATORS = ",\t;|"

@@ -13,7 +13,7 @@ import polars as pl
 from trine.errors import InvalidInput, TooLarge
 from trine.graphs.files.dataset import Dataset
 from trine.graphs.files.tables import Table
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 TARGETS = ("graph_labels", "graph_attributes")
 REQUIRED = ("A", "graph_indicator")

@@ -54,7 +54,7 @@ class GraphGenerator(Model):
         self.spec = bundle.spec(GeneratorSpec)
         sessions = TransformerSessions(bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
-        self.queue = Engine(sessions, runtime.workers)
+        self.queue = Engine(sessions, runtime.workers, self.name)
         self.queue.submit([Sentence([], 1, 1, script=Script([START], lambda _: END))]).result()
 
     def example(self) -> Example:

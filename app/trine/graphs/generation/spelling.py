@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel, PositiveInt
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.text.spec import Architecture
 
 STOP, START, END = 0, 2, 3  # STOP ends a row

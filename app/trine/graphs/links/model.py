@@ -71,7 +71,7 @@ class LinkModel(Embeds):
                 pairs = [(request.node, ids[at]) for at in rows.tolist()]
             else:
                 pairs = request.pairs or []
-                rows = rows_of(request.named, places, ids, "pairs").reshape(-1, 2).T
+                rows = rows_of([*request.named], places, ids, "pairs").reshape(-1, 2).T
                 if (same := np.flatnonzero(rows[0] == rows[1])).size:
                     raise InvalidInput(f"pairs[{same[0]}]: names one node twice")
                 logits = self.scorer.logits(graph, rows)

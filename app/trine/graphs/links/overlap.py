@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from trine.graphs.structure import Groups
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 
 OVERLAPS = 9
 LARGEST_RELAY = 1000  # a path through a node with more neighbours says little, and costs much

@@ -1,5 +1,7 @@
 """The bodies of `/v1/graphs/links`."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Self, TypedDict
 
 from pydantic import ConfigDict, Field, model_validator
@@ -27,10 +29,8 @@ class LinksRequest(ModelRequest):
         return self
 
     @property
-    def named(self) -> list[int | str]:
-        return (
-            [self.node] if self.node is not None else [x for pair in self.pairs or [] for x in pair]
-        )
+    def named(self) -> Iterator[int | str]:
+        return chain.from_iterable(self.pairs or []) if self.node is None else iter([self.node])
 
 
 class Link(TypedDict):

@@ -13,7 +13,7 @@ from trine.graphs.network import GraphNetwork
 from trine.graphs.parsing import Ids
 from trine.graphs.spec import PAIRS, GraphSpec
 from trine.graphs.structure import Graph, Groups, distinct, scrambled
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.runtime.sessions import Runtime
 
 PAIRS_IN_A_RUN = 20_000
@@ -59,7 +59,7 @@ class LinkScorer:
             first, second = graph.vectors[pairs[:, rows]]
             feed = {"first": first, "second": second, "overlaps": overlaps[rows]}
             names = [each.name for each in self._decoder.get_inputs()]
-            logits[rows] = self._decoder.run(None, {name: feed[name] for name in names})[0]
+            logits[rows] = self._decoder.outputs({name: feed[name] for name in names})[0]
         return logits
 
     def likeliest(self, graph: Encoded, node: int, top: int) -> tuple[Array, Array]:

@@ -24,11 +24,11 @@ def windows(tokens: list[int], context: int) -> Iterator[Sentence]:
     while done < len(tokens):
         prompt = tokens[max(0, done - context // 2) : done]
         scored = tokens[done : done + context + 1 - len(prompt)]
-        yield Sentence([], 1, len(scored), script=_dictated(prompt, scored))
+        yield Sentence([], 1, len(scored), script=dictated(prompt, scored))
         done += len(scored)
 
 
-def _dictated(prompt: list[int], tokens: list[int]) -> Script:
+def dictated(prompt: list[int], tokens: list[int]) -> Script:
     remaining = iter(tokens)
     return Script(prompt, lambda _: next(remaining))
 
@@ -42,7 +42,7 @@ class LanguageModel(Model):
         self.vocabulary = Vocabulary((bundle.folder / TOKENIZER).read_bytes())
         sessions = TransformerSessions(bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
-        self.queue = Engine(sessions, runtime.workers)
+        self.queue = Engine(sessions, runtime.workers, self.name)
         for count in (1, 2 * runtime.workers):  # each lane
             self.queue.submit(self._windows([""] * count)[0]).result()
 

@@ -5,13 +5,14 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from trine.runtime.model import ModelReply, ModelRequest, SeededRequest
-from trine.text.schemas import MOST_CHARACTERS, Texts
+from trine.text.schemas import MOST_CHARACTERS, MOST_TEXT_BYTES, Texts
 
 MOST_NEW_TOKENS = 4096
 
 
 class GenerateRequest(SeededRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"prompt": "I think", "seed": 7}]})
+    most_bytes = MOST_TEXT_BYTES
 
     prompt: str = Field(
         default="", max_length=MOST_CHARACTERS, description="Its last line is continued."
@@ -36,6 +37,7 @@ class Piece(BaseModel):
 
 class TextScoreRequest(ModelRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"text": ["I am.", "Am I am."]}]})
+    most_bytes = MOST_TEXT_BYTES
 
     text: Texts = Field(description="Each line is read on its own, with its end.")
 

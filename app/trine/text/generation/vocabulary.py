@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.text.tokenizer import WORD_START
 
 BREAK = re.compile(r"\r\n?|\n")

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 
 import numpy as np
 
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.text.engine import Engine
 from trine.text.generation.schemas import GenerateReply, GenerateRequest
 from trine.text.generation.vocabulary import BREAK, Vocabulary

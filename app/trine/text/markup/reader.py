@@ -30,6 +30,16 @@ class Source:
             return cls(html.tokenize(text), html.dialect(text))
         return cls(markdown.tokenize(text), markdown.dialect(text), embedded=html.dialect(text))
 
+    def keeping(self, tags: frozenset[str]) -> Source:
+        """With what these elements hold left as it is."""
+        if not tags:
+            return self
+        tokens = [
+            replace(each, opaque=True) if each.kind is Kind.OPEN and each.name in tags else each
+            for each in self.tokens
+        ]
+        return replace(self, tokens=tokens)
+
     def protected(self, target: str, glossary: Glossary) -> list[Token]:
         def protect(token: Token) -> Iterable[Token]:
             if token.kind is not Kind.PROSE:

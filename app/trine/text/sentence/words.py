@@ -1,17 +1,19 @@
 """Translates a line's words: tries, checks the result, tries otherwise, and repairs."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count as count_from
 
 import regex
 
-from trine.text.markup.tokens import LETTER, Token
+from trine.text.markup.tokens import LETTER, Kind, Token
 from trine.text.search import Sentence
 from trine.text.segmentation import middle
 from trine.text.sentence import faults, spelling
 from trine.text.sentence.casing import sentence_case
-from trine.text.sentence.line import AROUND_HOLES, HOLE
+from trine.text.sentence.line import AROUND_HOLES, FIRST_HOLE, HOLE
 from trine.text.sentence.plans import Plan, together
 from trine.text.sentence.spelling import GAP, RULES, respell
 from trine.text.sentence.stand_ins import Masked, Style
@@ -64,6 +66,8 @@ class Voice:
             return Words(text)
         before, core, after = text.partition(text.strip())
         words = yield from self._translate(core, holes)
+        if changed := faults.changed_numbers(core, words.text):
+            words = yield from self._keeping(changed, core, holes)
         return replace(words, text=before + words.text + after)
 
     def guess(self, text: str, holes: Holes) -> Plan[str]:
@@ -72,6 +76,22 @@ class Voice:
         if len(self.tokenizer.encode(masked.text)) > self.spec.longest_source:
             return ""
         return (yield from self._attempt(masked, holes)).words.text
+
+    def _keeping(self, numbers: set[str], text: str, holes: Holes) -> Plan[Words]:
+        """Again, with a hole for each of these numbers."""
+        free = map(chr, count_from(FIRST_HOLE + len(holes)))
+        kept: dict[str, str] = {}
+
+        def as_hole(found: re.Match[str]) -> str:
+            if found[0] not in numbers or not HOLE.match(hole := next(free)):
+                return found[0]
+            kept[hole] = found[0]
+            return hole
+
+        holed = faults.NUMBER.sub(as_hole, text)
+        more = {hole: [Token(Kind.KEPT, number)] for hole, number in kept.items()}
+        words = yield from self._translate(holed, {**holes, **more})
+        return replace(words, text=words.text.translate(str.maketrans(kept)))
 
     def _translate(self, text: str, holes: Holes) -> Plan[Words]:
         count = len(HOLE.findall(text))

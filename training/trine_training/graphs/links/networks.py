@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trine.graphs.links.overlap import OVERLAPS
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.passing import Batch, Passing
 from trine_training.graphs.sparse import dropped
 

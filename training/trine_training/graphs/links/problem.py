@@ -16,7 +16,7 @@ from trine.graphs.links.scoring import link_inputs
 from trine.graphs.parsing import Ids
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph, distinct
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine_training.graphs.fitting import fit_features
 from trine_training.graphs.problem import Reading, describe_columns, ids_of
 

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from trine.graphs.inputs import Inputs
 from trine.graphs.links.overlap import Adjacency
-from trine.runtime.onnx_graph import Array
+from trine.runtime.arrays import Array
 from trine.runtime.scores import auc
 from trine_training.graphs.links.networks import Autoencoder, Encoder, LinkDesign, PairDecoder
 from trine_training.graphs.links.problem import LinkProblem, Pairs

@@ -1,0 +1,31 @@
+"""Runs the app on uvicorn."""
+
+import gc
+import signal
+import sys
+
+import uvicorn
+
+from trine import logs
+from trine.api.app import create_app
+from trine.settings import Settings
+
+KEEP_ALIVE_SECONDS = 75  # above a load balancer's usual 60, so that it never reuses a closed line
+
+
+def serve(settings: Settings) -> None:
+    """On SIGTERM, take no more connections, answer what has come, and exit with status 0."""
+    handler = logs.install()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn calls it once it has drained
+    gc.freeze()  # so that no collection walks the libraries' objects
+    try:
+        uvicorn.run(
+            create_app(settings),
+            host=settings.host,
+            port=settings.port,
+            access_log=False,
+            log_config=None,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
+    finally:
+        handler.flush()
