@@ -2,6 +2,7 @@
 # CUDA: docker compose --profile gpu up trine-gpu    http://127.0.0.1:8001
 x-server: &server
   restart: unless-stopped
+  stop_grace_period: 2m  # to answer the requests in progress
   volumes:
     - models:/models
   cap_drop: [ALL]
@@ -10,6 +11,10 @@ x-server: &server
 # A name without a value is passed on from the shell or from .env.
 x-environment: &environment
   TRINE_API_KEY:
+  TRINE_API_KEYS:
+  TRINE_RATE_LIMIT:
+  TRINE_CORS_ORIGINS:
+  TRINE_TIMEOUT:
   TRINE_OFFLINE:
   TRINE_TRANSLATORS:
 

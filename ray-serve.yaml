@@ -5,6 +5,9 @@ http_options:
   host: 127.0.0.1  # set TRINE_API_KEY below before you open it up
   port: 8000
 
+logging_config:
+  enable_access_log: false  # Trine keeps its own, which holds no path that a user wrote
+
 applications:
   - name: trine
     import_path: trine.cluster:deployment

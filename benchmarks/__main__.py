@@ -16,6 +16,8 @@ from benchmarks import (
     link_quality,
     memory,
     served,
+    sizing,
+    soak,
     text_quality,
     translation,
 )
@@ -59,6 +61,9 @@ def main(
             "rotations": lambda: image_quality.rotations(data),
             "binarized": lambda: image_quality.binarized(data),
             "fid": lambda: gan_quality.fid(data),
+            "soak": lambda: soak.soak(news(), Path(models)),
+            "growth": lambda: sizing.growth(news(), Path(models)),
+            "replica": lambda: sizing.replica(news(), Path(models)),
             "memory": lambda: memory.memory(news()),
         }
         if unknown := set(names or []) - set(benchmarks):

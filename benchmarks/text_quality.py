@@ -28,7 +28,7 @@ def train_on_captions(data: Path, files: list[Path], *options: object) -> None:
     train("translator", *files, "--source", "en", "--target", "de", *test, *options)
 
 
-def multi30k(data: Path, minutes: float = 60) -> None:
+def multi30k(data: Path, minutes: float = 80) -> None:
     with tempfile.TemporaryDirectory() as models:
         out = Path(models) / "multi30k"
         train_on_captions(data, captions(data, "train"), "--minutes", minutes, "--out", out)

@@ -1,29 +1,23 @@
 """Calls each family on a running server: python examples/quickstart.py [URL]"""
 
 import sys
-from pathlib import Path
 
-import httpx
+import networkx as nx
 
-url = sys.argv[1] if sys.argv[1:] else "http://127.0.0.1:8000"
-with httpx.Client(base_url=f"{url}/v1", timeout=60) as client:
+import trine
 
-    def post(path, headers=None, **body):
-        return client.post(path, json=body, headers=headers).raise_for_status()
+with trine.Client(*sys.argv[1:]) as client:
+    reply = client.translate(["Good morning!", "Where is it?"], "en", "de")
+    print([each.text for each in reply.translations])
 
-    reply = post("translate", text=["Good morning!", "Where is it?"], source="en", target="de")
-    print([each["text"] for each in reply.json()["translations"]])
+    print(client.classify_nodes(nodes=[0], model="cora").predictions[0]["label"])
 
-    print(post("graphs/nodes", model="cora", nodes=[0]).json()["predictions"][0]["label"])
+    nitromethane = nx.Graph([("N", "C"), ("N", "O1"), ("N", "O2")])
+    nx.set_node_attributes(nitromethane, {"C": 0, "N": 1, "O1": 2, "O2": 2}, "label")
+    print(client.classify_graphs([nitromethane], model="mutag").predictions[0])
 
-    atoms = [{"id": name, "label": "CNO".index(name[0])} for name in ("C", "N", "O1", "O2")]
-    bonds = [{"source": "N", "target": name} for name in ("C", "O1", "O2")]
-    reply = post("graphs/classify", model="mutag", graphs=[{"nodes": atoms, "links": bonds}])
-    print(reply.json()["predictions"][0])
+    why = client.explain("NCCc1ccc(O)c(O)c1", top=3)
+    print(why.prediction, why.influences)
 
-    reply = post("graphs/explain", graph={"smiles": "NCCc1ccc(O)c(O)c1"}, top=3)
-    print(reply.json()["prediction"], reply.json()["influences"])
-
-    grid = post("images/sample", {"Accept": "image/png"}, model="fashion-gan", count=16, seed=7)
-    Path("samples.png").write_bytes(grid.content)
-    print("Wrote samples.png")
+    client.sample(label="Sneaker", seed=7, model="fashion-gan")[0].save("sneaker.png")
+    print("Wrote sneaker.png")

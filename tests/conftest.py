@@ -1,3 +1,5 @@
+import os
+
 import httpx
 import pytest
 from hypothesis import settings
@@ -12,6 +14,11 @@ from trine.text.pull import pull
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if config.getoption("numprocesses", None):  # each worker's training then keeps to one core
+        os.environ |= {"PYTHON_CPU_COUNT": "1", "OMP_NUM_THREADS": "1"}
 
 
 def pytest_runtest_setup(item):

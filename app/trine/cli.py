@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from pydantic import ValidationError
 
+from trine.choices import DeviceChoice, PrecisionChoice
 from trine.errors import InvalidInput, TrineError, explain, validated
-from trine.runtime.offload import SWITCH_SECONDS
-from trine.settings import DeviceChoice, PrecisionChoice, Settings
 
 if TYPE_CHECKING:
     from trine.runtime.bundle import Bundle
     from trine.runtime.sessions import Runtime
+    from trine.settings import Settings
 
 app = typer.Typer(
     help="Train, export and serve neural models for text, graphs and images.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich would double the time of `--help`
 )
 
 Models = Annotated[
@@ -33,6 +33,10 @@ Models = Annotated[
 
 def settings_with(**options: Any) -> Settings:
     """Options that were given win over `TRINE_*` variables, which win over the defaults."""
+    from pydantic import ValidationError
+
+    from trine.settings import Settings
+
     try:
         return Settings(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
@@ -65,7 +69,6 @@ def serve(
         threads=threads,
         precision=precision,
     )
-    sys.setswitchinterval(SWITCH_SECONDS)
     serve(settings)
 
 
@@ -94,6 +97,7 @@ def translate(
 ) -> None:
     """Translate a document, locale file or subtitles. An existing output keeps what it has."""
     from trine.catalog import list_translators
+    from trine.runtime.offload import switch_often
     from trine.runtime.sessions import Runtime
     from trine.text.files import command
     from trine.text.files.glossaries import read_glossary
@@ -107,7 +111,7 @@ def translate(
     out = out or command.default_output(file, source, target)
     runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
     router = Router(list_translators(settings, None if model else target), settings.translators)
-    sys.setswitchinterval(SWITCH_SECONDS)
+    switch_often()
     report = command.translate_file(router, runtime, file, out, options, overwrite=overwrite)
     typer.echo(command.summary(report, out, everything=review_all))
 
@@ -179,12 +183,13 @@ def evaluate(
 ) -> None:
     """Score a text or graph model on a file. Where `split` marks rows `test`, only those count."""
     from trine.graphs.files import command as graphs
+    from trine.runtime.offload import switch_often
     from trine.text import evaluation as text
 
     bundle, runtime = _opened(model, settings_with(models=models, device=device))
     task, lines = bundle.manifest.task, None
     if task == "translation":
-        sys.setswitchinterval(SWITCH_SECONDS)
+        switch_often()
         scores, lines = text.evaluate_translator(bundle, runtime, data, source, target, beams)
     elif data[1:]:
         raise InvalidInput(f"{bundle.name} is scored on one file, and not on {len(data)}")

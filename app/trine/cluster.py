@@ -1,14 +1,14 @@
 """The same app on Ray Serve. `ray-serve.yaml` names `deployment`, and sizes it."""
 
 import math
-import sys
 
 import ray
 from fastapi import FastAPI
 from ray import serve
 
+from trine import logs
 from trine.api.app import create_app
-from trine.runtime.offload import SWITCH_SECONDS
+from trine.runtime.offload import switch_often
 from trine.settings import Settings
 
 
@@ -18,7 +18,8 @@ def replica_app() -> FastAPI:
     settings.threads = settings.threads or max(1, math.floor(given.get("CPU", 1)))
     if settings.device == "auto":  # a replica with a share of a GPU must use it, and no other may
         settings.device = "cuda" if given.get("GPU") else "cpu"
-    sys.setswitchinterval(SWITCH_SECONDS)
+    logs.install()
+    switch_often()
     return create_app(settings)
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, ValidationError
+if TYPE_CHECKING:
+    from pydantic import BaseModel, ValidationError
 
 
 class TrineError(Exception):
@@ -80,6 +82,8 @@ def explain(error: ValidationError, most: int = 5) -> str:
 
 
 def validated[Checked: BaseModel](kind: type[Checked], values: object) -> Checked:
+    from pydantic import ValidationError  # `trine --help` does without it
+
     try:
         return kind.model_validate(values)
     except ValidationError as error:

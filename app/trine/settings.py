@@ -1,16 +1,12 @@
 """The server's options. Each is also a `TRINE_*` environment variable."""
 
 from pathlib import Path
-from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import BaseModel, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-Device = Literal["cpu", "cuda"]
-DeviceChoice = Literal["auto", "cpu", "cuda"]
-Precision = Literal["int8", "fp16", "fp32"]
-PrecisionChoice = Literal["auto", "int8", "fp16", "fp32"]
+from trine.choices import DeviceChoice, PrecisionChoice
 
 
 class Key(BaseModel, extra="forbid"):

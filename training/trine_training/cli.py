@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 import typer
 from pydantic import JsonValue
 
+from trine.choices import DeviceChoice
 from trine.errors import InvalidInput
 from trine.graphs.features import level_of
 from trine.runtime.bundle import Provenance
-from trine.settings import DeviceChoice
 from trine_training.graphs.command import Choices, train_graphs, train_nodes
 from trine_training.graphs.generator import train_generator
 from trine_training.graphs.layers import LayerName

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import torch
 
+from trine.choices import DeviceChoice
 from trine.errors import DeviceUnavailable, InvalidInput
 from trine.runtime.bundle import Provenance, check_replaceable
-from trine.settings import DeviceChoice
 from trine_training.recipe import OptimizerName
 from trine_training.team import Team
 

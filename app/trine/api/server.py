@@ -8,6 +8,7 @@ import uvicorn
 
 from trine import logs
 from trine.api.app import create_app
+from trine.runtime.offload import switch_often
 from trine.settings import Settings
 
 KEEP_ALIVE_SECONDS = 75  # above a load balancer's usual 60, so that it never reuses a closed line
@@ -17,6 +18,7 @@ def serve(settings: Settings) -> None:
     """On SIGTERM, take no more connections, answer what has come, and exit with status 0."""
     handler = logs.install()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn calls it once it has drained
+    switch_often()
     gc.freeze()  # so that no collection walks the libraries' objects
     try:
         uvicorn.run(

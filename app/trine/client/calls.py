@@ -61,6 +61,8 @@ def error_of(response: httpx.Response) -> errors.TrineError:
     status, detail = response.status_code, f"{response.status_code} {response.reason_phrase}"
     if response.headers.get("content-type") == "application/problem+json":
         detail = response.json()["detail"]
+    elif status in (500, 502):  # the server behind it has died, and no route has side effects
+        return errors.Overloaded(detail)
     if status in BUSY:
         wait = response.headers.get("retry-after", "")
         return BUSY[status](detail, int(wait) if wait.isdecimal() else 1)

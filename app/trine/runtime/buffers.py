@@ -10,10 +10,10 @@ import numpy as np
 import onnxruntime as ort
 from numpy.typing import DTypeLike
 
+from trine.choices import Device
 from trine.runtime.arrays import Array
 from trine.runtime.onnx_graph import GraphWriter
 from trine.runtime.sessions import Runtime, Session, turn_on
-from trine.settings import Device
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+from trine.choices import Device, Precision
 from trine.runtime.bundle import BUNDLED, Bundle, Provenance, Task
 from trine.runtime.queues import AnyQueue
-from trine.settings import Device, Precision
 
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
 

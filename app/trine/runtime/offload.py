@@ -1,12 +1,15 @@
 """Keeps long pre- and post-processing off the event loop."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
 
-# Workers need the interpreter briefly between runs; by default each turn could wait 5 ms.
-SWITCH_SECONDS = 0.0005
+
+def switch_often() -> None:
+    """Workers need the interpreter briefly between runs; by default each turn could wait 5 ms."""
+    sys.setswitchinterval(0.0005)
 
 
 async def offload[Value](work: Callable[[], Value], *, inline: bool) -> Value:

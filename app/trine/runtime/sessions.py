@@ -15,11 +15,11 @@ from typing import Any, Self
 import numpy as np
 import onnxruntime as ort
 
+from trine.choices import Device, DeviceChoice, PrecisionChoice
 from trine.errors import DeviceUnavailable
 from trine.runtime.arrays import Array
 from trine.runtime.cpus import usable_cpus
 from trine.runtime.onnx_graph import GraphWriter, MemoryModel
-from trine.settings import Device, DeviceChoice, PrecisionChoice
 
 log = logging.getLogger(__name__)
 ort.disable_telemetry_events()

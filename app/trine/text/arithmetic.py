@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 
+from trine.choices import Precision
 from trine.runtime.arrays import Array
 from trine.runtime.onnx_graph import GraphWriter
-from trine.settings import Precision
 from trine.text.spec import Architecture
 from trine.text.weights import Weights
 

@@ -14,9 +14,9 @@ from typing import Literal
 import numpy as np
 import onnx
 
+from trine.choices import Precision
 from trine.runtime.arrays import Array
 from trine.runtime.onnx_graph import GraphWriter, MemoryModel, external_tensor
-from trine.settings import Precision
 from trine.text.arithmetic import (
     EMBEDDING,
     CacheView,

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from trine.choices import Precision
 from trine.errors import InvalidInput
 from trine.runtime.arrays import Array
 from trine.runtime.buffers import BoundRun, Buffer, VectorCopier
 from trine.runtime.sessions import Runtime, Session
-from trine.settings import Precision
 from trine.text.arithmetic import cache_dtype
 from trine.text.cache import KeyValueCache, power_of_two
 from trine.text.network import GraphWriting, write_decoder, write_encoder, write_single_row_decoder

@@ -57,15 +57,23 @@ class DeepLLanguage(BaseModel):
     supports_formality: bool = False
 
 
+class LanguageRoles(BaseModel):
+    lang: str
+    name: str
+    usable_as_source: bool
+    usable_as_target: bool
+    features: dict[str, str] = {}
+
+
 class Usage(BaseModel):
     character_count: int = Field(description="For this key, since this server started.")
     character_limit: int = NO_QUOTA
 
 
-router = model_router("DeepL", "/v2", DeepLRoute)
+router = model_router("DeepL", "", DeepLRoute)
 
 
-@router.post("/translate")
+@router.post("/v2/translate")
 async def deepl_translate(body: DeepLRequest, request: Request) -> DeepLReply:
     texts = [body.text] if isinstance(body.text, str) else body.text
     found = await translations(
@@ -89,19 +97,35 @@ async def deepl_translate(body: DeepLRequest, request: Request) -> DeepLReply:
     )
 
 
-@router.get("/languages")
-@router.post("/languages", include_in_schema=False)
+@router.get("/v2/languages")
+@router.post("/v2/languages", include_in_schema=False)
 async def deepl_languages(request: Request) -> list[DeepLLanguage]:
     """Source languages, or with `type=target` the targets."""
-    served = targets_by_source(request)
-    codes = [source for source, targets in served.items() if targets]
-    if request.scope["trine.fields"].get("type") == "target":
-        plain = sorted({target for targets in served.values() for target in targets})
-        codes = [code for target in plain for code in REGIONS.get(target, [target])]
+    sources, targets = _codes(request)
+    codes = targets if request.scope["trine.fields"].get("type") == "target" else sources
     return [DeepLLanguage(language=code.upper(), name=name_of(code)) for code in codes]
 
 
-@router.get("/usage")
-@router.post("/usage", include_in_schema=False)
+@router.get("/v3/languages")
+async def deepl_language_roles(request: Request) -> list[LanguageRoles]:
+    """Where DeepL's clients look from their version 2 on."""
+    sources, targets = _codes(request)
+    return [
+        LanguageRoles(
+            lang=x, name=name_of(x), usable_as_source=x in sources, usable_as_target=x in targets
+        )
+        for x in sorted({*sources, *targets})
+    ]
+
+
+def _codes(request: Request) -> tuple[list[str], list[str]]:
+    served = targets_by_source(request)
+    plain = sorted({target for targets in served.values() for target in targets})
+    sources = [source for source, targets in served.items() if targets]
+    return sources, [code for target in plain for code in REGIONS.get(target, [target])]
+
+
+@router.get("/v2/usage")
+@router.post("/v2/usage", include_in_schema=False)
 async def deepl_usage(request: Request) -> Usage:
     return Usage(character_count=request.scope["trine.holder"].characters)

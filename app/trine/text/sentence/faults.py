@@ -38,7 +38,7 @@ def is_copy(source: str, translation: str) -> bool:
 
 
 def changed_numbers(source: str, translation: str) -> set[str]:
-    """Those whose digits are not in the translation. `7 pm` may become `19 Uhr`, and 1,000 1.000."""
+    """Those whose digits are not in the translation. `7 pm` may rightly become `19 Uhr`."""
     if not (numbers := NUMBER.findall(source)):
         return set()
     written = re.findall(r"\d+", f"{translation} | {SEPARATOR.sub('', translation)}")

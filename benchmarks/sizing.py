@@ -1,0 +1,85 @@
+"""What one replica does, and how its costs grow with the size of a request."""
+
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.graph_scale import peak_gigabytes
+from benchmarks.harness import Server, seconds, trine
+from benchmarks.served import cora_body
+from benchmarks.translation import news
+
+GERMAN = {"source": "en", "target": "de"}
+
+
+def replica(data: Path, models: Path) -> None:
+    """One thread, on one core that it has to itself, and 32 clients."""
+    texts = news(data)[0]
+    molecule = {"graphs": [{"smiles": "CC(=O)Oc1ccccc1C(=O)O"}]}
+    with trine(models, "--threads", "1") as server:
+        core = server.process.cpu_affinity()[:1]
+        for thread in server.process.threads():
+            os.sched_setaffinity(thread.id, core)
+        for model, path, bodies in (
+            ("t5-small", "translate", [GERMAN | {"text": each} for each in texts[::15]]),
+            ("everyday-en-de", "translate", [GERMAN | {"text": each} for each in texts[::5]]),
+            ("bbbp", "graphs/classify", [molecule] * 1000),
+            ("cora", "graphs/nodes", [{"nodes": [at]} for at in range(2700)]),
+            ("fashion-gan", "images/sample", [{"seed": at} for at in range(1000)]),
+            ("fashion-pixelcnn", "images/sample", [{"seed": at} for at in range(100)]),
+        ):
+            taken = seconds(
+                partial(server.flood, f"/v1/{path}", [x | {"model": model} for x in bodies])
+            )
+            print(f"{model}: {len(bodies) / taken:.0f} requests/s")
+        print(f"At most {peak_gigabytes(server.process):.2f} GB")
+
+
+def growth(data: Path, models: Path) -> None:
+    texts, generator = news(data)[0] * 2, np.random.default_rng(0)
+    generator.shuffle(texts)
+
+    def graph(edges: int) -> dict:
+        x = np.eye(7, dtype=int)[generator.integers(7, size=edges // 10)].tolist()
+        index = generator.integers(edges // 10, size=(2, edges)).tolist()
+        return {"model": "mutag", "graphs": [{"x": x, "edge_index": index}]}
+
+    for work, path, body, usual in (
+        ("sentences", "translate", lambda n: GERMAN | {"text": texts[:n]}, 500),
+        ("edges", "graphs/classify", graph, 100_000),
+        ("images", "images/sample", lambda n: {"model": "fashion-gan", "count": n}, 100),
+    ):
+        with trine(models / "none", "--offline") as server:
+            ready = server.process.memory_info().rss / 2**30
+            Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # forgets the peak
+            for size in (usual, 10 * usual):
+                taken = seconds(
+                    partial(server.post, f"/v1/{path}", json.dumps(body(size)).encode())
+                )
+                more = 1024 * (peak_gigabytes(server.process) - ready)
+                print(f"{size:,} {work}: {taken:.2f} s, and {more:.0f} MB more")
+    with trine(models / "none", "--offline") as server:
+        beside_large_requests(server)
+        time.sleep(3)
+        print(f"Idle: {server.process.cpu_percent(5):.1f}% of a core")
+
+
+def beside_large_requests(server: Server) -> None:
+    images = "/v1/images/sample", {"model": "fashion-pixelcnn", "count": 32}
+    large, times = [images] * 8 + [("/v1/graphs/nodes", cora_body())], []
+    short = partial(server.post, "/v1/translate", GERMAN | {"text": "Good morning."})
+    with ThreadPoolExecutor(len(large)) as pool:
+        running = [pool.submit(server.post, *each) for each in large]
+        while not all(each.done() for each in running):
+            times.append([seconds(partial(server.client.get, "/health/live")), seconds(short)])
+            time.sleep(0.02)
+    (live, text), (worst_live, worst_text) = 1000 * np.quantile(times, [0.5, 1], axis=0)
+    print(
+        f"Beside eight image requests and Cora: liveness {live:.0f} ms, at worst {worst_live:.0f};"
+    )
+    print(f"  a short translation {text:.0f} ms, at worst {worst_text:.0f}")
