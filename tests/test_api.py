@@ -197,8 +197,8 @@ async def test_a_hang_up_withdraws_the_work(app, monkeypatch):
     queue, futures = app.state.shelf.registry["fashion-pixelcnn"].queue, []
     submit, submitted = queue.submit, asyncio.Event()
 
-    def spy(items):
-        futures.append(submit(items))
+    def spy(items, **options):
+        futures.append(submit(items, **options))
         submitted.set()
         return futures[-1]
 

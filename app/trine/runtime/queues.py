@@ -110,7 +110,7 @@ class WorkQueue[Item, Result]:
         """Whether the calling worker has the cores to itself."""
         return not self._jobs and self._idle_workers == len(self._workers) - 1
 
-    def submit(self, items: Sequence[Item]) -> Future[list[Result]]:
+    def submit(self, items: Sequence[Item], *, wake: bool = True) -> Future[list[Result]]:
         """Queue a job. Cancelling the future drops whatever is left of it."""
         job: Job[Item, Result] = Job(items, [self._cost(item) for item in items])
         if not items:
@@ -127,7 +127,8 @@ class WorkQueue[Item, Result]:
             self._jobs.append(job)
             self._waiting_cost += cost
             job.future.add_done_callback(lambda _: self._withdraw(job))
-            self._changed.notify(len(items))
+            if wake:
+                self._changed.notify(len(items))
         return job.future
 
     def _check_room(self, cost: int) -> None:
@@ -138,7 +139,15 @@ class WorkQueue[Item, Result]:
             )
 
     async def run(self, items: Sequence[Item]) -> list[Result]:
-        return await asyncio.wrap_future(self.submit(items))
+        """Workers wake after this turn of the event loop, and so find all that it brought."""
+        future = self.submit(items, wake=False)
+        asyncio.get_running_loop().call_soon(self._wake, len(items))
+        return await asyncio.wrap_future(future)
+
+    def _wake(self, count: int) -> None:
+        with self._changed:
+            if self._jobs:
+                self._changed.notify(count)
 
     def take(
         self, accepts: Callable[[Item], bool], *, wait: bool = True, timeout: float | None = None

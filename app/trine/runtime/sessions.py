@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 import onnxruntime as ort
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from trine.choices import Device, DeviceChoice, PrecisionChoice
 from trine.errors import DeviceUnavailable
@@ -99,12 +100,21 @@ class Runtime:
         lent = {name: ort.OrtValue.ortvalue_from_numpy(model.weights[name]) for name in model.lent}
         for name, value in lent.items() if self.device == "cpu" else []:
             options.add_initializer(name, value)
-        cuda = CUDA, {**CUDA_OPTIONS, "enable_cuda_graph": str(int(steps))}
-        providers = [cuda if self.device == "cuda" else "CPUExecutionProvider"]
-        with turn_on(self.device):
-            session = Session(
-                model.proto.SerializeToString(), options, providers, enable_fallback=False
-            )
+        source = model.proto.SerializeToString()
+
+        def started(*, captured: bool) -> Session:
+            cuda = CUDA, {**CUDA_OPTIONS, "enable_cuda_graph": str(int(captured))}
+            providers = [cuda if self.device == "cuda" else "CPUExecutionProvider"]
+            with turn_on(self.device):
+                return Session(source, options, providers, enable_fallback=False)
+
+        try:
+            session = started(captured=steps)
+        except Fail as error:  # as when an operator has no CUDA kernel; `trine doctor` names it
+            if not steps or self.device == "cpu":
+                raise
+            log.warning("%s runs without CUDA graphs: %s", model.proto.graph.name, error)
+            session = started(captured=False)
         if self.device == "cuda" and CUDA not in session.get_providers():
             raise DeviceUnavailable(
                 "ONNX Runtime could not start its CUDA provider; install Trine's `cuda` extra"

@@ -1,5 +1,6 @@
 """What LibreTranslate's and DeepL's routes share."""
 
+import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -12,12 +13,14 @@ from pydantic import BaseModel
 from trine.api.bodies import is_multipart, json_object, read_bytes, read_multipart
 from trine.api.routing import ModelRoute, registry_of
 from trine.api.text import router_of
-from trine.errors import MalformedBody, validated
+from trine.errors import DeadlineExceeded, MalformedBody, validated
 from trine.text.job import Job
 from trine.text.routes import PIVOT
 from trine.text.schemas import MOST_TEXT_BYTES, MOST_TEXTS, TranslateRequest, Translation
 from trine.text.spec import language
 from trine.text.translator import Translator
+
+BODY_SECONDS = 60
 
 
 class FieldsRoute(ModelRoute):
@@ -27,7 +30,11 @@ class FieldsRoute(ModelRoute):
     repeated: ClassVar[frozenset[str]] = frozenset()  # in a form, these make a list
 
     async def arguments(self, request: Request, kind: type[BaseModel] | None) -> dict[str, Any]:
-        fields = self._collected(request.query_params.multi_items()) | await self._sent(request)
+        try:  # until the key is known, nobody may hold the server's memory for long
+            sent = await asyncio.wait_for(self._sent(request), BODY_SECONDS)
+        except TimeoutError:
+            raise DeadlineExceeded(f"the body did not arrive within {BODY_SECONDS} s") from None
+        fields = self._collected(request.query_params.multi_items()) | sent
         key = fields.pop(self.key_field, None)
         self.admit(request, key if isinstance(key, str) else None)
         request.scope["trine.fields"] = fields
