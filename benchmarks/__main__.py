@@ -63,6 +63,8 @@ def main(
             "fid": lambda: gan_quality.fid(data),
             "soak": lambda: soak.soak(news(), Path(models)),
             "growth": lambda: sizing.growth(news(), Path(models)),
+            "refusals": lambda: sizing.refusals(Path(models)),
+            "interfaces": lambda: sizing.interfaces(rounds),
             "replica": lambda: sizing.replica(news(), Path(models)),
             "memory": lambda: memory.memory(news()),
         }

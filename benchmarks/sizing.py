@@ -2,17 +2,27 @@
 
 import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from tritonclient import http as triton
+from tritonclient.utils import np_to_triton_dtype
 
 from benchmarks.graph_scale import peak_gigabytes
 from benchmarks.harness import Server, seconds, trine
 from benchmarks.served import cora_body
 from benchmarks.translation import news
+from trine import Client
+from trine.graphs.stored import load_graph
+from trine.runtime.bundle import BUNDLED
 
 GERMAN = {"source": "en", "target": "de"}
 
@@ -40,6 +50,15 @@ def replica(data: Path, models: Path) -> None:
         print(f"At most {peak_gigabytes(server.process):.2f} GB")
 
 
+@contextmanager
+def costs(server: Server, work: str) -> Iterator[None]:
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # forgets the peak
+    before, began = peak_gigabytes(server.process), time.perf_counter()
+    yield
+    taken, more = time.perf_counter() - began, 1024 * (peak_gigabytes(server.process) - before)
+    print(f"{work}: {taken:.2f} s, and {more:.0f} MB more", flush=True)
+
+
 def growth(data: Path, models: Path) -> None:
     texts, generator = news(data)[0] * 2, np.random.default_rng(0)
     generator.shuffle(texts)
@@ -55,14 +74,10 @@ def growth(data: Path, models: Path) -> None:
         ("images", "images/sample", lambda n: {"model": "fashion-gan", "count": n}, 100),
     ):
         with trine(models / "none", "--offline") as server:
-            ready = server.process.memory_info().rss / 2**30
-            Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # forgets the peak
             for size in (usual, 10 * usual):
-                taken = seconds(
-                    partial(server.post, f"/v1/{path}", json.dumps(body(size)).encode())
-                )
-                more = 1024 * (peak_gigabytes(server.process) - ready)
-                print(f"{size:,} {work}: {taken:.2f} s, and {more:.0f} MB more")
+                content = json.dumps(body(size)).encode()
+                with costs(server, f"{size:,} {work}"):
+                    server.post(f"/v1/{path}", content)
     with trine(models / "none", "--offline") as server:
         beside_large_requests(server)
         time.sleep(3)
@@ -83,3 +98,46 @@ def beside_large_requests(server: Server) -> None:
         f"Beside eight image requests and Cora: liveness {live:.0f} ms, at worst {worst_live:.0f};"
     )
     print(f"  a short translation {text:.0f} ms, at worst {worst_text:.0f}")
+
+
+def refusals(models: Path) -> None:
+    """How soon input past a limit is refused, and what it costs meanwhile."""
+    many = {"graph": {"x": [[0]] * 2_000_001, "edge_index": []}}
+    for work, path, content in (
+        ("300 MiB", "graphs/nodes", b" " * 300 * 2**20),
+        ("300 MiB in chunks", "graphs/nodes", (b" " * 2**20 for _ in range(300))),
+        ("1,000,000 texts", "translate", json.dumps(GERMAN | {"text": ["Hello."] * 10**6})),
+        ("2,000,001 nodes", "graphs/nodes", json.dumps(many)),
+        ("33,000,000 values", "graphs/nodes", b'{"nodes": [%s0]}' % (b"0," * 33_000_000)),
+    ):
+        with trine(models / "none", "--offline") as server, costs(server, work):
+            print(server.client.post(f"/v1/{path}", content=content).json()["detail"])
+
+
+def interfaces(rounds: int) -> None:
+    """Cora and one molecule, through each way in."""
+    graph, _ = load_graph(BUNDLED / "cora/graph.npz")
+    tensors = {"x": graph.x, "edge_index": graph.edges.astype(np.int64)}
+    with tempfile.TemporaryDirectory() as models, trine(Path(models), "--offline") as server:
+        ours = Client(f"http://127.0.0.1:{server.port}")
+        theirs = triton.InferenceServerClient(f"127.0.0.1:{server.port}")
+
+        def binary() -> None:
+            inputs = [
+                triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
+                for name, x in tensors.items()
+            ]
+            theirs.infer("cora", inputs).as_numpy("probabilities")
+
+        molecule = {"graphs": [{"smiles": "CCO"}]}
+        for work, call in {
+            "Cora, JSON made beforehand": partial(server.post, "/v1/graphs/nodes", cora_body()),
+            "Cora, trine.Client": partial(ours.classify_nodes, tensors),
+            "Cora, binary tensors": binary,
+            "A molecule, httpx": partial(server.post, "/v1/graphs/classify", molecule),
+            "A molecule, trine.Client": partial(ours.classify_graphs, "CCO"),
+        }.items():
+            print(f"{work}: {1000 * np.median([seconds(call) for _ in range(3 * rounds)]):.1f} ms")
+    command = [sys.executable, "-m", "trine", "--help"]
+    times = [seconds(partial(subprocess.check_output, command)) for _ in range(3 * rounds)]
+    print(f"trine --help: {np.median(times):.2f} s")

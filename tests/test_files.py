@@ -20,7 +20,7 @@ from trine.text.markup.glossary import Glossary
 from trine.text.markup.tokens import Kind, Token, render
 
 EXAMPLES = Path(__file__).parents[1] / "examples/locales"
-NAMES = sorted(path.name for path in EXAMPLES.iterdir() if path.suffix != ".csv")
+NAMES = sorted(path.name for path in EXAMPLES.iterdir() if path.suffix not in (".csv", ".md"))
 XLIFF_2 = """<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en">
 <file id="f"><unit id="u"><segment><source>a <pc id="1">b</pc></source></segment></unit></file>
 </xliff>"""

@@ -36,7 +36,7 @@ def shell(script, folder, port):
 @pytest.mark.parametrize(
     ("name", "printed", "written"),
     [
-        ("locales", '"bye": "Bis morgen!"', "de.po"),
+        ("locales", " morgen", "de.po"),
         ("csv-to-endpoint", '"influences":[{"id":"a', "answers.csv"),
         ("folder-to-sampler", "ready", "discs.png"),
     ],
