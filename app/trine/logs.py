@@ -69,6 +69,7 @@ class BackgroundHandler(logging.Handler):
 def install() -> BackgroundHandler:
     handler = BackgroundHandler()
     logging.root.handlers = [handler]
+    logging.captureWarnings(True)
     for name in ("trine", "uvicorn"):
         logging.getLogger(name).handlers = []
         logging.getLogger(name).setLevel(logging.INFO)

@@ -91,6 +91,7 @@ class Gate:
             self._load.requests -= 1
             self._load.body_bytes -= visit.body_bytes
             current_visit.reset(token)
+            visit.queues.clear()  # timers keep copies of the context
             _record(scope, visit, reply.status, time.perf_counter() - began, trace)
         return None
 

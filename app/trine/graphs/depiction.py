@@ -1,6 +1,7 @@
 """A molecule's atoms and bonds, laid out for drawing. They are numbered as `explain` has them."""
 
 from importlib import import_module
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -12,6 +13,7 @@ MOST_ATOMS = 300
 
 class DepictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"smiles": "CCO"}]})
+    most_bytes: ClassVar = 2**20
 
     smiles: str
 

@@ -15,7 +15,7 @@ from trine.api.compat import tensors
 from trine.api.compat.signatures import TensorSpec, signature
 from trine.api.problems import ErrorShape
 from trine.api.routing import ModelRoute, model_router, registry_of
-from trine.runtime.model import Model, ModelRequest
+from trine.runtime.model import ModelRequest
 from trine.runtime.offload import offload
 
 VERSION = "1"
@@ -83,19 +83,15 @@ def _of_a_model[Endpoint: Callable[..., Any]](
     return register
 
 
-def _model(request: Request, name: str) -> Model:
-    return registry_of(request)[name]
-
-
 @_of_a_model("GET", "")
 async def model_metadata(name: str, request: Request) -> Metadata:
-    found = signature(_model(request, name), request)
+    found = signature(registry_of(request)[name], request)
     return Metadata(name=name, inputs=found.inputs, outputs=[found.output], labels=found.labels)
 
 
 @_of_a_model("GET", "/ready")
 async def model_ready(name: str, request: Request) -> dict[str, Any]:
-    if not _model(request, name).queue.working:
+    if not registry_of(request)[name].queue.working:
         raise errors.Overloaded(f"{name} has stopped")
     return {"name": name, "ready": True}
 
@@ -103,7 +99,10 @@ async def model_ready(name: str, request: Request) -> dict[str, Any]:
 @_of_a_model("POST", "/infer", responses={200: {"content": {"application/octet-stream": {}}}})
 async def infer(name: str, body: tensors.InferRequest, request: Request) -> Response:
     """Tensors may follow the JSON in binary, as `tritonclient` sends them."""
-    found, given = signature(_model(request, name), request), request.scope.pop("trine.tensors")
+    found, given = (
+        signature(registry_of(request)[name], request),
+        request.scope.pop("trine.tensors"),
+    )
     found.check(given)
     values = await found.run(given)
     write = partial(tensors.reply, body, name, found.output.name, values)
