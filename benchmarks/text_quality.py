@@ -73,12 +73,16 @@ def beside_t5(files: list[Path], model: str, models: Path, rounds: int) -> None:
     print("  BLEU", " against ".join(bleu(each, references) for each in outputs))
 
 
-def language_models(data: Path, minutes: float = 7) -> None:
+def language_models(data: Path) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         texts = {part: Path(temporary) / f"tatoeba-{part}.en" for part in ("train", "test")}
         for part, file in texts.items():
             pairs = read_pairs([find(data, f"tatoeba-{part}.en-de.tsv")], "en", "de")
             file.write_text("\n".join(english for english, _ in pairs), encoding="utf-8")
-        for network in ("transformer", "rnn"):
-            options = "--network", network, "--minutes", minutes, "--out", Path(temporary) / network
-            train("language-model", texts["train"], "--test", texts["test"], *options)
+        for network, sizes in (
+            ("transformer", "--width 128 --dropout 0 --steps 2600"),
+            ("rnn", "--width 192 --dropout 0.05 --steps 3300"),
+        ):
+            options = f"--network {network} {sizes} --batch-tokens 4096".split()
+            files = texts["train"], "--test", texts["test"], "--out", Path(temporary) / network
+            train("language-model", *files, *options)
