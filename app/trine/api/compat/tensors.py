@@ -26,6 +26,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "BYTES": np.dtype(object),  # of str
 }
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
+JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "u": {int}, "i": {int}, "f": {int, float}}
 
 
 class Parameters(BaseModel):
@@ -100,7 +101,7 @@ def _from_json(tensor: Input) -> Array:
         return texts
     # As objects first, since NumPy would pad every string to the longest.
     kinds = {type(each) for each in np.array(tensor.data, object).ravel()}
-    if kinds.difference({"b": [bool], "f": [int, float]}.get(dtype.kind, [int])):
+    if not kinds <= JSON_TYPES[dtype.kind]:
         raise ValueError(f"should hold only {tensor.datatype} values")
     with np.errstate(over="ignore"):  # infinities are refused by their place
         return np.array(tensor.data, dtype)
