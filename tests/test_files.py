@@ -187,7 +187,7 @@ class TestCommand:
         out.write_text(json.dumps({"title": "Daheim", "mine": "bleibt"}))
         assert "6 translated by everyday-en-de, 1 kept" in run("en.json").stdout
         tree = json.loads(out.read_text())
-        assert (tree["title"], tree["mine"], tree["days"][0]) == ("Daheim", "bleibt", "Montag")
+        assert (tree["title"], tree["mine"], tree["days"][1]) == ("Daheim", "bleibt", "Dienstag")
 
     def test_no_failure_costs_a_file(self, run, monkeypatch):
         Path("a.md").write_text("I am tired.\n\nTom is here.\n")
