@@ -1,10 +1,13 @@
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from trine.errors import Overloaded
+from trine.runtime.cores import Cores
 from trine.runtime.queues import Batcher, WorkQueue
 
 
@@ -88,3 +91,19 @@ def test_each_request_gets_its_results_in_order_and_batches_keep_the_budget(requ
     assert [each.result() for each in futures] == [[-n for n in request] for request in requests]
     assert all(len(batch) == 1 or sum(batch) <= budget for batch in batches)
     queue.close()
+
+
+def test_cores_are_shared_in_turns_and_never_overbooked():
+    cores, inside, seen = Cores(2), set(), []
+
+    def work(name):
+        for _ in range(20):
+            with cores:
+                inside.add(name)
+                time.sleep(0.001)
+                seen.append(len(inside))
+                inside.remove(name)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(6)))
+    assert len(seen) == 120 and max(seen) == 2

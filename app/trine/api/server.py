@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from contextlib import suppress
 
 import uvicorn
 
@@ -12,6 +13,9 @@ from trine.runtime.offload import switch_often
 from trine.settings import Settings
 
 KEEP_ALIVE_SECONDS = 75  # above a load balancer's usual 60, so that it never reuses a closed line
+# uvloop accepts one connection on each listener in each of its turns. Under load turns are long,
+# and with one listener, new connections would wait unseen until they time out.
+LISTENERS = 1 if sys.platform == "win32" else 16
 
 
 def serve(settings: Settings) -> None:
@@ -21,7 +25,7 @@ def serve(settings: Settings) -> None:
     switch_often()
     gc.freeze()  # so that no collection walks the libraries' objects
     try:
-        uvicorn.run(
+        config = uvicorn.Config(
             create_app(settings),
             host=settings.host,
             port=settings.port,
@@ -29,5 +33,8 @@ def serve(settings: Settings) -> None:
             log_config=None,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
+        (listener := config.bind_socket()).listen(config.backlog)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener, *(listener.dup() for _ in range(LISTENERS - 1))])
     finally:
         handler.flush()

@@ -12,6 +12,7 @@ from trine.images.mixture import COMPONENTS, log_probability
 from trine.images.spec import CLASSIFIER, GENERATOR, ImageSpec
 from trine.runtime.arrays import Array
 from trine.runtime.buffers import BoundRun, Buffer
+from trine.runtime.cores import shared_cores
 from trine.runtime.onnx_graph import MemoryModel
 from trine.runtime.sessions import Runtime
 from trine.runtime.unrolling import unrolled
@@ -90,6 +91,7 @@ class PixelNetwork:
         if runtime.replays:
             model = replace(model, proto=unrolled(model.proto, spec.width, {"count": self.batch}))
         self._session = runtime.open(model, callers=runtime.workers, steps=True)
+        self._cores = shared_cores(runtime.threads)
         self._fixed = self._bound(self.batch) if runtime.replays else None
 
     def _bound(self, count: int) -> list[BoundRun]:
@@ -151,7 +153,8 @@ class PixelNetwork:
                 "known": known[row],
                 "noise": noise[row],
             }
-            pixels, mixture = (odd if row % 2 else even if row else first)(feed, *DRAWN)
+            with self._cores:
+                pixels, mixture = (odd if row % 2 else even if row else first)(feed, *DRAWN)
             rows.append(pixels)
             mixtures.append(mixture)
         return np.stack(rows).transpose(2, 0, 1, 3), np.stack(mixtures).transpose(2, 0, 1, 3)

@@ -69,7 +69,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
                 self._advance(batch, [])
 
         try:
-            with turn_on(self._sessions.device):
+            with self._sessions.cores, turn_on(self._sessions.device):
                 batch.step(newcomers, alone=self.alone)
         except Exception as error:
             batch.running = []

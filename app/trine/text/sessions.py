@@ -10,6 +10,7 @@ from trine.choices import Precision
 from trine.errors import InvalidInput
 from trine.runtime.arrays import Array
 from trine.runtime.buffers import BoundRun, Buffer, VectorCopier
+from trine.runtime.cores import shared_cores
 from trine.runtime.sessions import Runtime, Session
 from trine.text.arithmetic import cache_dtype
 from trine.text.cache import KeyValueCache, power_of_two
@@ -61,6 +62,7 @@ class TransformerSessions:
         if self.precision == "int8" and shape.norm == "rms" and shape.width % 16 == 0:
             decoder = runtime.open(write_single_row_decoder(shape, weights))
             self.single = Lane(self.solo.encoder, decoder)
+        self.cores = shared_cores(runtime.threads)
         self.device, self.replays = runtime.device, runtime.replays
         self._copy = VectorCopier(runtime, self._dtype, shape.head_width)
 
