@@ -1,6 +1,5 @@
 """Keeps the served models in step with the models folder."""
 
-import gc
 import logging
 import threading
 import time
@@ -122,8 +121,8 @@ class Shelf:
             return
         for model in unused:
             model.close()
+        self._open -= unused
         with turn_on(self._runtime.device):
-            self._open -= unused
-            del model, unused
-            gc.collect()
+            for model in unused:
+                vars(model).clear()  # frees it now; a full collection would stall every request
         catalog.return_freed_memory()

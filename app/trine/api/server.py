@@ -23,7 +23,6 @@ def serve(settings: Settings) -> None:
     handler = logs.install()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn calls it once it has drained
     switch_often()
-    gc.freeze()  # so that no collection walks the libraries' objects
     try:
         config = uvicorn.Config(
             create_app(settings),
@@ -33,6 +32,7 @@ def serve(settings: Settings) -> None:
             log_config=None,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
+        gc.freeze()  # so that no collection walks the libraries' objects
         (listener := config.bind_socket()).listen(config.backlog)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener, *(listener.dup() for _ in range(LISTENERS - 1))])
