@@ -1,13 +1,10 @@
 """The device and the libraries that CUDA needs."""
 
 import ctypes
-import io
 import os
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 
-import onnxruntime as ort
-
-from trine.runtime.sessions import DRIVER
+from trine.runtime.sessions import DRIVER, preload_libraries
 
 CUDA_EXTRA = "install Trine's `cuda` extra"
 # Each library's file on Linux and on Windows, and where it comes from.
@@ -21,8 +18,7 @@ LIBRARIES = {
 
 def libraries() -> dict[str, str]:
     """Whether each can be loaded, from the system or from NVIDIA's wheels."""
-    with redirect_stdout(io.StringIO()):
-        ort.preload_dlls()
+    preload_libraries()
     states = {}
     for name, (linux, windows, remedy) in LIBRARIES.items():
         file = windows if os.name == "nt" else linux

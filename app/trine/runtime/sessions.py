@@ -147,6 +147,12 @@ def _register_arena() -> None:
     ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
+def preload_libraries() -> None:
+    """CUDA's, from NVIDIA's wheels or the system."""
+    with redirect_stdout(io.StringIO()):  # it prints a line for each library that is missing
+        ort.preload_dlls()
+
+
 @cache
 def cuda_fault() -> str | None:
     """Why CUDA cannot be used, or None. The GPU wheel lists its provider even with no GPU."""
@@ -156,8 +162,7 @@ def cuda_fault() -> str | None:
         CDLL(DRIVER)
     except OSError:
         return "no NVIDIA driver was found"
-    with redirect_stdout(io.StringIO()):  # it prints a line for each library that is missing
-        ort.preload_dlls()
+    preload_libraries()
     probe = GraphWriter("probe")
     ones = np.ones((1, 1, 2, 2), np.float32)
     image = probe.input("image", np.float32, ones.shape)
