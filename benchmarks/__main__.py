@@ -13,21 +13,28 @@ from benchmarks import (
     graph_quality,
     graph_scale,
     image_quality,
+    large_graphs,
     link_quality,
     memory,
+    pixels,
+    results,
     served,
     sizing,
     soak,
     text_quality,
+    training,
     translation,
 )
 from benchmarks.harness import find
+
+SPEED = ["translation", "start", "graphs", "large-graphs", "pixelcnn", "gan", "training"]
 
 
 def main(
     data: Annotated[Path, typer.Option(exists=True, help="Holds the data files, at any depth.")],
     names: Annotated[list[str] | None, typer.Argument(help="Default: all of them.")] = None,
     rounds: int = 3,
+    chart: Annotated[Path, typer.Option(help="What `speed` draws.")] = Path("docs/speed.png"),
 ) -> None:
     """docs/benchmarks.md lists the names."""
 
@@ -56,7 +63,10 @@ def main(
             "top-links": link_quality.top_links,
             "generators": lambda: generator_quality.generators(data),
             "gan": lambda: served.gan(rounds),
-            "pixelcnn": lambda: [served.pixelcnn(count) for count in (1, 16)],
+            "pixelcnn": lambda: pixels.pixelcnn(rounds),
+            "start": lambda: translation.start(news(), Path(models), rounds),
+            "large-graphs": lambda: large_graphs.large_graphs(rounds),
+            "training": lambda: training.training(data, rounds),
             "likelihoods": lambda: image_quality.likelihoods(data),
             "rotations": lambda: image_quality.rotations(data),
             "binarized": lambda: image_quality.binarized(data),
@@ -68,10 +78,13 @@ def main(
             "replica": lambda: sizing.replica(news(), Path(models)),
             "memory": lambda: memory.memory(news()),
         }
+        everything = ["speed", *(name for name in benchmarks if name not in SPEED)]
+        benchmarks["speed"] = lambda: ([benchmarks[x]() for x in SPEED], results.summarise(chart))
         if unknown := set(names or []) - set(benchmarks):
             raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(benchmarks)}")
-        for name in names or benchmarks:
+        for name in names or everything:
             benchmarks[name]()
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

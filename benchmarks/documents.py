@@ -24,7 +24,15 @@ def guarantees(data: Path, models: Path, rounds: int) -> None:
             return model.queue.submit(bare).result()
 
         served = partial(over_http, server, texts)
-        race("With every guarantee", served, "its engine alone", engine, items=500, rounds=rounds)
+        race(
+            "With every guarantee",
+            served,
+            "its engine alone",
+            engine,
+            items=500,
+            unit="/s",
+            rounds=rounds,
+        )
         model.close()
 
 

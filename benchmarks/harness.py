@@ -2,13 +2,13 @@
 
 import asyncio
 import json
+import re
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,12 @@ from typing import Any
 
 import httpx
 import psutil
+import uvloop
 
+from benchmarks.results import Result, report
+from trine.runtime.cpus import usable_cpus
+
+CPUS = usable_cpus()
 JSON = {"Content-Type": "application/json"}
 
 
@@ -30,25 +35,45 @@ class Server:
         content = body if isinstance(body, bytes) else json.dumps(body)
         return self.client.post(path, content=content, headers=JSON).raise_for_status().json()
 
-    def flood(self, path: str, bodies: list[Any], clients: int = 32) -> None:
-        """Send every body once. On raw sockets, since httpx would cost more than the servers."""
+    def flood(self, path: str, bodies: list[bytes], clients: int = 32) -> list[float]:
+        """Send every body once, and return the seconds that each took.
+
+        On raw sockets, since httpx would cost more than the servers.
+        """
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-        waiting = (json.dumps(body) for body in bodies)
+        waiting, times = iter(bodies), []
 
         async def client() -> None:
             reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
             for body in waiting:
-                writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+                began = time.perf_counter()
+                writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
                 reply = (await reader.readuntil(b"\r\n\r\n")).lower()
                 if not reply.startswith(b"http/1.1 200"):
                     raise RuntimeError(reply.decode())
                 await reader.readexactly(int(reply.split(b"content-length:")[1].split()[0]))
+                times.append(time.perf_counter() - began)
             writer.close()
 
         async def crowd() -> None:
             await asyncio.wait_for(asyncio.gather(*(client() for _ in range(clients))), 600)
 
-        asyncio.run(crowd())
+        uvloop.run(crowd())
+        return times
+
+    def memory(self) -> tuple[float, float]:
+        """Resident MB, now and at the peak."""
+        return resident(self.process.pid)
+
+
+def resident(process: int | str = "self") -> tuple[float, float]:
+    status = Path(f"/proc/{process}/status").read_text()
+    now, peak = (int(re.search(rf"{key}:\s+(\d+)", status)[1]) for key in ("VmRSS", "VmHWM"))
+    return now * 1024 / 1e6, peak * 1024 / 1e6
+
+
+def encoded(bodies: Iterable[Any]) -> list[bytes]:
+    return [json.dumps(body).encode() for body in bodies]
 
 
 @contextmanager
@@ -66,7 +91,7 @@ def serving(module: str, *arguments: object, ready: str) -> Iterator[Server]:
                 if process.poll() is not None:
                     log.seek(0)
                     raise RuntimeError(f"{module} did not start:\n{log.read()}")
-                time.sleep(0.1)
+                time.sleep(0.02)
             yield Server(port, process, client)
         finally:
             with suppress(psutil.NoSuchProcess):
@@ -114,23 +139,14 @@ def race(
     peer: str,
     theirs: Callable[[], object],
     *,
-    items: int,
     rounds: int,
+    items: int = 1,
+    unit: str = "ms",
+    target: float | None = None,
 ) -> list[Any]:
     """The two take turns, so that a slow spell of the machine falls on both. Returns outputs."""
     outputs: list[Any] = []
     sides = (lambda: outputs.append(ours()), lambda: outputs.append(theirs()))
-    report(work, peer, [(seconds(sides[0]), seconds(sides[1])) for _ in range(rounds)], items)
+    costs = [tuple(seconds(side) / items for side in sides) for _ in range(rounds)]
+    report(Result(work, peer, costs, unit, target))
     return outputs[-2:]
-
-
-def report(work: str, peer: str, times: list[tuple[float, float]], items: int) -> None:
-    ours, theirs = (statistics.median(side) / items for side in zip(*times, strict=True))
-    ratios = sorted(their / our for our, their in times)
-    print(
-        f"{work}\n  Trine: {1000 * ours:.2f} ms each, {1 / ours:.1f}/s"
-        f"\n  {peer}: {1000 * theirs:.2f} ms each, {1 / theirs:.2f}/s"
-        f"\n  {statistics.median(ratios):.2f}× (from {ratios[0]:.2f} to {ratios[-1]:.2f} "
-        f"in {len(times)} rounds)",
-        flush=True,
-    )

@@ -1,6 +1,5 @@
 """The server's resident memory with every model loaded. Linux only."""
 
-import re
 import tempfile
 from pathlib import Path
 
@@ -10,9 +9,7 @@ from benchmarks.translation import news, over_http
 
 
 def resident(server: Server) -> str:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    now, peak = (int(re.search(rf"{key}:\s+(\d+)", status)[1]) * 1024 for key in ("VmRSS", "VmHWM"))
-    return f"{now / 1e6:.0f} MB, peak {peak / 1e6:.0f} MB"
+    return "{:.0f} MB, peak {:.0f} MB".format(*server.memory())
 
 
 def memory(data: Path) -> None:

@@ -1,4 +1,4 @@
-"""PyG and PyTorch behind LitServe or FastAPI, answering the bodies that Trine does."""
+"""PyG, PyTorch and CTranslate2 behind LitServe or FastAPI, answering as Trine does."""
 
 import base64
 import json
@@ -10,8 +10,8 @@ import typer
 import uvicorn
 from fastapi import FastAPI, Request, Response
 
-from benchmarks import twins
-from benchmarks.pyg import Batch, Data, degree
+from benchmarks import ct2, twins
+from benchmarks.pyg import Batch, Data
 from benchmarks.pyg import nn as pyg
 from trine.images import png
 from trine.images.networks import Draw
@@ -46,20 +46,13 @@ class Peer(litserve.LitAPI):
 class Molecules(Peer):
     def setup(self, device):
         super().setup(device)
-        self.sum = pyg.GINConv(torch.nn.Identity())
+        self.logits = twins.gin_in_pyg(self.network)
 
     def decode_request(self, request):
         return Data(*tensors(request["graphs"][0]))
 
     def predict(self, graphs):
-        batch = Batch.from_data_list(graphs)
-        network, counts = self.network, degree(batch.edge_index[1], batch.num_nodes) + 1
-        h = network.stem(batch.x) + network.of_degree(counts.log()[:, None].expand(-1, 2))
-        for layer, norm in zip(network.layers, network.norms, strict=True):
-            h = h + norm(layer.update(self.sum(h, batch.edge_index)) + layer.bias).relu()
-        h = torch.cat([h, batch.x], 1)
-        pools = [pool(h, batch.batch) for pool in (pyg.global_add_pool, pyg.global_mean_pool)]
-        return self.network.head(torch.cat(pools, 1)).softmax(1).tolist()
+        return self.logits(Batch.from_data_list(graphs)).softmax(1).tolist()
 
     def encode_response(self, row):
         return {"predictions": [prediction(self.labels, row)]}
@@ -78,6 +71,20 @@ class Samples(Peer):
 
     def encode_response(self, image):
         return {"images": [{"png": base64.b64encode(png.encode(image)).decode()}]}
+
+
+class Translations(Peer):
+    def setup(self, device):
+        self.translator = ct2.Translator(self.model_name, self.threads, 1)
+
+    def decode_request(self, request):
+        return request["text"]
+
+    def predict(self, texts):
+        return self.translator(texts, batch=-(-len(texts) // self.threads))
+
+    def encode_response(self, text):
+        return {"translations": [{"text": text}]}
 
 
 def node_app() -> FastAPI:
@@ -103,10 +110,12 @@ def node_app() -> FastAPI:
 
 
 def main(model: str, workers: int, threads: int, batch: int, port: int = 8000) -> None:
+    """`model` is a bundled model's name, or the folder of CTranslate2's T5-small."""
     if model == "cora":
         torch.set_num_threads(threads)
         return uvicorn.run(node_app(), port=port, access_log=False)
-    kind, path = (Molecules, "graphs/classify") if model == "mutag" else (Samples, "images/sample")
+    kinds = {"mutag": (Molecules, "graphs/classify"), "fashion-gan": (Samples, "images/sample")}
+    kind, path = kinds.get(model, (Translations, "translate"))
     api = kind(max_batch_size=batch, batch_timeout=0.002, api_path=f"/v1/{path}")
     api.model_name, api.threads = model, threads
     server = litserve.LitServer(api, accelerator="cpu", workers_per_device=workers, fast_queue=True)

@@ -1,4 +1,4 @@
-"""Graphs and images against PyG and PyTorch."""
+"""Graphs and the GAN over HTTP, against PyG and PyTorch behind other servers."""
 
 import base64
 import io
@@ -12,16 +12,13 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-import torch
 from PIL import Image
 
 from benchmarks import twins
-from benchmarks.harness import Server, fastest, race, report, seconds, serving, trine
+from benchmarks.harness import CPUS, Server, encoded, fastest, race, seconds, serving, trine
 from trine.graphs.stored import load_graph
 from trine.runtime.bundle import BUNDLED
-from trine.runtime.cpus import usable_cpus
 
-CPUS = usable_cpus()
 WORKERS_THREADS_BATCH = [(1, 1, 32), (1, CPUS, 32), (CPUS, 1, 16), (1, 1, 16)]
 
 
@@ -43,9 +40,10 @@ def contest(
     work: str,
     model: str,
     path: str,
-    bodies: list[Any],
+    bodies: list[bytes],
     options: list[tuple[int, int, int]],
     rounds: int,
+    target: float,
 ) -> None:
     """Many bodies come from 32 clients, and a single one from one."""
 
@@ -65,8 +63,10 @@ def contest(
         answers = (numbers(server.post(path, bodies[0])) for server in (ours, theirs))
         np.testing.assert_allclose(*answers, atol=5e-4)  # for images, one grey level
         load(ours)(), load(theirs)()
-        name = f"peer, (workers, threads, batch) {best}"
-        race(work, load(ours), name, load(theirs), items=len(bodies), rounds=rounds)
+        name = "PyTorch" if "gan" in model else "PyG"
+        name += " behind LitServe" if bodies[1:] else " behind FastAPI"
+        how = {"items": len(bodies), "unit": "/s"} if bodies[1:] else {}
+        race(work, load(ours), name, load(theirs), rounds=rounds, target=target, **how)
 
 
 def both_ways(edges: np.ndarray) -> list[list[int]]:
@@ -82,49 +82,19 @@ def cora_body() -> bytes:
 
 def graphs(rounds: int) -> None:
     options = [(1, 1, 1), (1, CPUS, 1)]
-    contest(
-        "Cora as JSON; PyG behind FastAPI",
-        "cora",
-        "/v1/graphs/nodes",
-        [cora_body()],
-        options,
-        rounds,
-    )
+    contest("Cora as JSON", "cora", "/v1/graphs/nodes", [cora_body()], options, 3 * rounds, 3)
     generator, bodies = np.random.default_rng(0), []
     for seed, size in enumerate(generator.integers(10, 29, 2000).tolist()):
         edges = np.array(nx.random_labeled_tree(size, seed=seed).edges).T
         x = np.eye(7, dtype=int)[generator.integers(7, size=size)].tolist()
         bodies.append({"graphs": [{"x": x, "edge_index": both_ways(edges)}]})
-    work = "32 clients, one molecule each; PyG behind LitServe"
-    contest(work, "mutag", "/v1/graphs/classify", bodies, WORKERS_THREADS_BATCH, rounds)
+    work = "32 clients, one molecule each"
+    contest(work, "mutag", "/v1/graphs/classify", encoded(bodies), WORKERS_THREADS_BATCH, rounds, 3)
 
 
 def gan(rounds: int) -> None:
     bodies = [{"model": "fashion-gan", "seed": seed, "label": seed % 10} for seed in range(1500)]
-    work = "32 clients, one GAN image each; PyTorch behind LitServe"
-    contest(work, "fashion-gan", "/v1/images/sample", bodies, WORKERS_THREADS_BATCH, rounds)
-
-
-@torch.inference_mode()
-def pixelcnn(count: int) -> None:
-    """Plain sampling runs the whole network for each pixel. Trine takes a turn after each row."""
-    network = twins.network("fashion-pixelcnn").to(memory_format=torch.channels_last)
-    images, labels = torch.zeros(count, 1, 28, 28), torch.arange(count) % 10
-
-    def draw_row(row: int, threads: int) -> None:
-        torch.set_num_threads(threads)
-        for column in range(28):
-            logits, means, log_scales = network(images, labels)[:, row, column].chunk(3, dim=1)
-            values = means + log_scales.clamp(min=-7).exp() * torch.rand_like(means).logit()
-            x = values.gather(1, torch.multinomial(logits.softmax(1), 1)).clamp(-1, 1)
-            images[:, :, row, column] = ((x + 1) * 127.5).round() / 127.5 - 1
-
-    threads = fastest({each: seconds(partial(draw_row, 0, each)) for each in {1, CPUS}})
-    with twin_server("fashion-pixelcnn") as server:
-        ours = partial(
-            server.post, "/v1/images/sample", {"model": "fashion-pixelcnn", "count": count}
-        )
-        times = [
-            (seconds(ours), 28 * seconds(partial(draw_row, row, threads))) for row in range(28)
-        ]
-    report(f"PixelCNN, a request for {count}", f"plain PyTorch, {threads} threads", times, items=1)
+    work = "32 clients, one GAN image each"
+    contest(
+        work, "fashion-gan", "/v1/images/sample", encoded(bodies), WORKERS_THREADS_BATCH, rounds, 2
+    )

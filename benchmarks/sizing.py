@@ -17,7 +17,7 @@ from tritonclient import http as triton
 from tritonclient.utils import np_to_triton_dtype
 
 from benchmarks.graph_scale import peak_gigabytes
-from benchmarks.harness import Server, seconds, trine
+from benchmarks.harness import Server, encoded, seconds, trine
 from benchmarks.served import cora_body
 from benchmarks.translation import news
 from trine import Client
@@ -44,7 +44,7 @@ def replica(data: Path, models: Path) -> None:
             ("fashion-pixelcnn", "images/sample", [{"seed": at} for at in range(100)]),
         ):
             taken = seconds(
-                partial(server.flood, f"/v1/{path}", [x | {"model": model} for x in bodies])
+                partial(server.flood, f"/v1/{path}", encoded(x | {"model": model} for x in bodies))
             )
             print(f"{model}: {len(bodies) / taken:.0f} requests/s")
         print(f"At most {peak_gigabytes(server.process):.2f} GB")

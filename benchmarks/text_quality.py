@@ -69,7 +69,9 @@ def beside_t5(files: list[Path], model: str, models: Path, rounds: int) -> None:
     sources, references = zip(*read_pairs(files, "en", "de"), strict=True)
     with trine(models) as server:
         ours, t5 = (partial(over_http, server, sources, 4, name) for name in (model, "t5-small"))
-        outputs = race(f"{model}, 4 beams", ours, "T5-small", t5, items=len(sources), rounds=rounds)
+        outputs = race(
+            f"{model}, 4 beams", ours, "T5-small", t5, items=len(sources), unit="/s", rounds=rounds
+        )
     print("  BLEU", " against ".join(bleu(each, references) for each in outputs))
 
 

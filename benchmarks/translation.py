@@ -1,22 +1,25 @@
 """T5-small against CTranslate2 for speed, and against `transformers` for quality."""
 
 import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import ctranslate2
+import numpy as np
 import sacrebleu
 import torch
 import transformers
-from sentencepiece import SentencePieceProcessor
 
-from benchmarks.harness import Server, fastest, race, seconds, trine
+from benchmarks import ct2
+from benchmarks.ct2 import PROMPT
+from benchmarks.harness import CPUS, Server, encoded, fastest, race, seconds, serving, trine
+from benchmarks.results import Result, report
 from trine.catalog import FIRST_PULL, load_model
-from trine.runtime.cpus import usable_cpus
 from trine.runtime.sessions import Runtime
 from trine.text.search import Sentence
 
-PROMPT = "translate English to German: "
+PEER = "CTranslate2 int8"
 LONGEST_OUTPUT = 256
 
 
@@ -38,44 +41,72 @@ def bleu(texts: list[str], references: list[str]) -> str:
 
 def speed(data: Path, models: Path, rounds: int) -> None:
     sources, references = (side[::3][:1000] for side in news(data))
-    cpus = usable_cpus()
     with trine(models) as server, tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(FIRST_PULL).convert(folder, None, "int8", True)
-        pieces = SentencePieceProcessor(str(models / "t5-small/tokenizer.model"))
-        peers = {
-            shape: ctranslate2.Translator(
-                folder, "cpu", inter_threads=shape[0], intra_threads=shape[1]
-            )
-            for shape in {(cpus, 1), (1, cpus), (1, 1)}
-        }
+        ct2.convert(models, folder)
+        peers = {x: ct2.Translator(folder, *x) for x in {(CPUS, 1), (1, CPUS), (1, 1)}}
+        for beams in (1, 4):
+            _bulk(server, peers, sources, references, beams, rounds)
+        _singly(server, peers, sources[::16][:60], rounds)
+        _crowd(server, folder, sources[::3], rounds)
 
-        def peer(
-            texts: list[str], shape: tuple[int, int], batch: int = 0, beams: int = 1
-        ) -> list[str]:
-            tokens = [[*pieces.encode(PROMPT + text, out_type=str), "</s>"] for text in texts]
-            results = peers[shape].translate_batch(tokens, max_batch_size=batch, beam_size=beams)
-            return [pieces.decode(result.hypotheses[0]) for result in results]
 
-        for beams, count in ((1, 1000), (4, 200)):
-            texts, wanted = sources[:count], references[:count]
-            options = [((cpus, 1), size // beams) for size in (32, 64, 128, 256)]
-            options.append(((1, cpus), 64))
-            best = fastest({each: seconds(partial(peer, texts, *each, beams)) for each in options})
-            ours, theirs = (
-                partial(over_http, server, texts, beams),
-                partial(peer, texts, *best, beams),
-            )
-            name = f"CTranslate2 int8, (workers, threads) and batch {best}"
-            work = f"{count} sentences, {beams} beams"
-            outputs = race(work, ours, name, theirs, items=count, rounds=rounds)
-            print("  BLEU:", " and ".join(bleu(each, wanted) for each in outputs), flush=True)
+def _bulk(
+    server: Server, peers: dict, texts: list[str], references: list[str], beams: int, rounds: int
+) -> None:
+    def peer(texts: list[str], shape: tuple[int, int], batch: int) -> Callable[[], list[str]]:
+        return partial(peers[shape], texts, batch, beams)
 
-        def singly(translate, *options):
-            return lambda: [translate([text], *options) for text in sources[::16][:60]]
+    options = [((CPUS, 1), size // beams) for size in (32, 64, 128, 256)] + [((1, CPUS), 64)]
+    best = fastest({each: seconds(peer(texts[:: beams + 1], *each)) for each in options})
+    work = f"T5-small, {len(texts):,} sentences, " + (f"{beams} beams" if beams > 1 else "greedy")
+    ours, how = partial(over_http, server, texts, beams), {"items": len(texts), "unit": "/s"}
+    outputs = race(work, ours, PEER, peer(texts, *best), rounds=rounds, target=2, **how)
+    print("  BLEU:", " and ".join(bleu(each, references) for each in outputs), flush=True)
 
-        shape = fastest({each: seconds(singly(peer, each)) for each in {(1, 1), (1, cpus)}})
-        ours, name = singly(partial(over_http, server)), f"CTranslate2 int8, {shape[1]} threads"
-        race("One sentence at a time", ours, name, singly(peer, shape), items=60, rounds=rounds)
+
+def _singly(server: Server, peers: dict, texts: list[str], rounds: int) -> None:
+    def singly(translate: Callable[[list[str]], list[str]]) -> Callable[[], object]:
+        return lambda: [translate([text]) for text in texts]
+
+    shape = fastest({each: seconds(singly(peers[each])) for each in {(1, 1), (1, CPUS)}})
+    ours, theirs = singly(partial(over_http, server)), singly(peers[shape])
+    race("One sentence at a time", ours, PEER, theirs, items=len(texts), rounds=rounds, target=3)
+
+
+def _crowd(server: Server, folder: str, texts: list[str], rounds: int) -> None:
+    bodies = encoded({"text": text, "source": "en", "target": "de"} for text in texts)
+    peer, times = partial(serving, "benchmarks.peers", folder, ready="/health"), {}
+    for option in ((CPUS, 1, 8), (CPUS, 1, 16), (1, CPUS, 32)):
+        with peer(*option) as other:
+            times[option] = seconds(partial(other.flood, "/v1/translate", bodies[::2]))
+    with peer(*fastest(times)) as other:
+        ours, theirs = (partial(each.flood, "/v1/translate", bodies) for each in (server, other))
+        work, name = "32 clients, one sentence each", "CTranslate2 behind LitServe"
+        waits = race(work, ours, name, theirs, items=len(texts), unit="/s", rounds=rounds, target=2)
+    worst = tuple(np.quantile(each, 0.99) for each in waits)
+    report(Result(f"{work}: 99th percentile", name, [worst], target=1))
+
+
+def start(data: Path, models: Path, rounds: int) -> None:
+    """From a new process to its first translation; then the peak after a batch of 32."""
+    texts = news(data)[0][::94]
+    transformers.T5ForConditionalGeneration.from_pretrained(FIRST_PULL)  # so that it is on disk
+    transformers.AutoTokenizer.from_pretrained(FIRST_PULL)
+    peer = partial(serving, "benchmarks.transformers_peer", FIRST_PULL, PROMPT, ready="/health")
+
+    def cost(starting: Callable) -> tuple[float, float]:
+        began = time.perf_counter()
+        with starting() as server:
+            over_http(server, texts[:1])
+            waited = time.perf_counter() - began
+            over_http(server, texts)
+            return waited, server.memory()[1]
+
+    _, *turns = [(cost(partial(trine, models)), cost(peer)) for _ in range(1 + rounds)]
+    times, peaks = ([(a[at], b[at]) for a, b in turns] for at in (0, 1))
+    name = "`transformers` behind FastAPI"
+    report(Result("Start to first translation", name, times, "s", target=3))
+    report(Result("Peak memory, translating", name, peaks, "MB", target=2))
 
 
 def quality(data: Path, models: Path) -> None:
