@@ -9,7 +9,8 @@ import numpy as np
 from trine.graphs.embeddings.hidden import joined, with_hidden_outputs
 from trine.graphs.inputs import Inputs
 from trine.graphs.spec import NETWORK, GraphSpec
-from trine.graphs.structure import Graph, Groups, merged
+from trine.graphs.stages import Stages
+from trine.graphs.structure import Graph, merged
 from trine.runtime.arrays import Array
 from trine.runtime.offload import once
 from trine.runtime.onnx_graph import MemoryModel
@@ -18,16 +19,43 @@ from trine.runtime.sessions import Runtime
 BATCH_SIZE = 50_000  # in the units of `Graph.size`
 # The rows that one table gathers should stay in a CPU's cache, and keep a GPU busy.
 TABLE_ENTRIES = {"cpu": 2048, "cuda": 2**20}
+STAGED_ENTRIES = 200_000  # from here, the CPU gains from `Stages`
+
+
+class _Runner:
+    """Feeds a network what it takes, of all that `Inputs` holds."""
+
+    def __init__(self, model: MemoryModel, runtime: Runtime) -> None:
+        self._session = runtime.open(model)
+        self._stages = None if runtime.replays else once(lambda: Stages(model, runtime))
+        self._table_entries = TABLE_ENTRIES["cuda" if runtime.replays else "cpu"]
+        self.names = {each.name for each in self._session.get_inputs()}
+
+    def __call__(self, inputs: Inputs) -> list[Array]:
+        sets = {"neighbours": inputs.neighbours, "members": inputs.members}
+        feed: dict[str, Any] = {"x": inputs.x, "graph_x": inputs.graph_x, "colours": inputs.colours}
+        feed["graph_of"] = inputs.members.owners if "graph_of" in self.names else None
+        for name, groups in sets.items():
+            totals = inputs.totals if name == "neighbours" else groups.totals
+            feed[f"{name}.sizes"], feed[f"{name}.degrees"] = totals[:, :1], totals[:, 1:]
+            feed[f"{name}.edge_x"] = groups.edge_x
+            feed[f"{name}.weights"] = None if groups.weights is None else groups.weights[:, None]
+        if self._stages and len(inputs.neighbours.members) >= STAGED_ENTRIES:
+            return self._stages().outputs(feed, sets)
+        for name, groups in sets.items():
+            if f"{name}.places" in self.names:
+                entries, owners, feed[f"{name}.places"] = groups.tables(self._table_entries)
+                feed[f"{name}.entries"], feed[f"{name}.owners"] = entries, owners
+                feed[f"{name}.tables"] = [groups.members[table] for table in entries]
+        return self._session.outputs({name: feed[name] for name in self.names})
 
 
 class GraphNetwork:
     def __init__(self, folder: Path, spec: GraphSpec, runtime: Runtime, *, pooled: bool) -> None:
         model = MemoryModel.read(folder / NETWORK)
-        self._session = runtime.open(model)
-        self._embedder = once(lambda: runtime.open(with_hidden_outputs(model)))
-        self._table_entries = TABLE_ENTRIES["cuda" if runtime.replays else "cpu"]
+        self._runner = _Runner(model, runtime)
+        self._embedder = once(lambda: _Runner(with_hidden_outputs(model), runtime))
         self._spec, self._pooled = spec, pooled
-        self._names = {each.name for each in self._session.get_inputs()}
         self.device = runtime.device
 
     def __call__(self, graphs: Sequence[Graph]) -> list[Array]:
@@ -38,14 +66,13 @@ class GraphNetwork:
         """Likewise, embeddings."""
 
         def embedded(inputs: Inputs) -> Array:
-            outputs = self._embedder().outputs(self._fed(inputs))
-            return joined(outputs, classes=bool(self._spec.labels))
+            return joined(self._embedder()(inputs), classes=bool(self._spec.labels))
 
         return self._for_each(graphs, embedded)
 
     def _for_each(self, graphs: Sequence[Graph], run: Callable[[Inputs], Array]) -> list[Array]:
         sizes = [len(graph.x) for graph in graphs]
-        coloured = "colours" in self._names
+        coloured = "colours" in self._runner.names
         outputs = run(Inputs.of(self._spec, merged(graphs), sizes, coloured=coloured))
         if self._pooled:
             return list(outputs[:, None])
@@ -63,21 +90,4 @@ class GraphNetwork:
         return np.concatenate(outputs + self(batch))
 
     def run(self, inputs: Inputs) -> Array:
-        return self._session.outputs(self._fed(inputs))[0]
-
-    def _fed(self, inputs: Inputs) -> dict[str, Any]:
-        feed = {"x": inputs.x, "graph_x": inputs.graph_x, "colours": inputs.colours}
-        feed["graph_of"] = inputs.members.owners if "graph_of" in self._names else None
-        feed |= self._feed("neighbours", inputs.neighbours, inputs.totals)
-        feed |= self._feed("members", inputs.members, inputs.members.totals)
-        return {name: feed[name] for name in self._names}
-
-    def _feed(self, name: str, groups: Groups, totals: Array) -> dict[str, Any]:
-        feed: dict[str, Any] = {"sizes": totals[:, :1], "degrees": totals[:, 1:]}
-        if f"{name}.places" in self._names:
-            feed["entries"], feed["owners"], feed["places"] = groups.tables(self._table_entries)
-            if f"{name}.tables" in self._names:
-                feed["tables"] = [groups.members[table] for table in feed["entries"]]
-            feed["edge_x"] = groups.edge_x
-            feed["weights"] = None if groups.weights is None else groups.weights[:, None]
-        return {f"{name}.{key}": value for key, value in feed.items()}
+        return self._runner(inputs)[0]

@@ -137,9 +137,10 @@ class Groups:
         """
         (sources, targets), own = edges, np.arange(count)
         if edge_x is None and not directed:
-            pairs = [sources * count + targets, targets * count + sources, own * count + own]
-            keys = distinct(np.concatenate(pairs))
-            return cls(np.searchsorted(keys, np.arange(count + 1) * count), keys % count)
+            keys = np.concatenate([sources, targets, own]) << 32  # owner ‖ member
+            keys |= np.concatenate([targets, sources, own])
+            keys = distinct(keys)
+            return cls(np.searchsorted(keys, np.arange(count + 1) << 32), keys & 0xFFFFFFFF)
         if edge_x is None:
             edge_x = np.empty((len(sources), 0), np.float32)
         if not directed:

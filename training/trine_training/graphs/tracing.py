@@ -184,8 +184,10 @@ class _TableBody:
         if node.domain == DOMAIN and node.op_type in GATHERS:
             gathered = op("Gather", node.input[0], self._table(GATHERS[node.op_type]))
             return op("Expand", gathered, self._shape(1)) if node.op_type == "target" else gathered
-        if node.domain == DOMAIN:
-            return op("Softmax", self.by_group(node.input[0]), axis=0)
+        if node.domain == DOMAIN:  # written out, since Softmax transposes to its last axis
+            scores = self.by_group(node.input[0])
+            powers = op("Exp", op("Sub", scores, op("ReduceMax", scores, [0])))
+            return op("Div", powers, op("ReduceSum", powers, [0]))
         return op("Reshape", self._flat(name), self._shape(-1))
 
     def _shape(self, last: int) -> str:
