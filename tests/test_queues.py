@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trine.errors import Overloaded
+from trine.runtime.batching import Batcher
 from trine.runtime.cores import Cores
-from trine.runtime.queues import Batcher, WorkQueue
+from trine.runtime.queues import WorkQueue
 
 
 class Gate:

@@ -7,6 +7,7 @@ import time
 import traceback
 from collections import deque
 from datetime import UTC, datetime
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -14,6 +15,8 @@ FIELDS = ("request_id", "method", "route", "status", "model", "key", "ms", "trac
 STDERR = 2
 MOST_WAITING = 20_000  # lines
 GATHER_SECONDS = 0.05
+
+type Entry = tuple[float, str, str, dict[str, Any]]  # the time, level, message and fields
 
 
 def trace_of(error: BaseException) -> str:
@@ -23,15 +26,13 @@ def trace_of(error: BaseException) -> str:
     return "".join(traceback.format_tb(error.__traceback__)) + kind.__name__ + message
 
 
-def as_line(record: logging.LogRecord, *, structured: bool) -> bytes:
-    fields = {name: value for name in FIELDS if (value := getattr(record, name, None))}
-    if record.exc_info and record.exc_info[1]:
-        fields["trace"] = trace_of(record.exc_info[1])
-    message = record.getMessage().encode(errors="backslashreplace").decode()
+def as_line(entry: Entry, *, structured: bool) -> bytes:
+    created, level, message, given = entry
+    fields = {name: value for name, value in given.items() if value}
     if not structured:
         return " ".join([message, *(f"{k}={v}" for k, v in fields.items())]).encode() + b"\n"
-    moment = datetime.fromtimestamp(record.created, UTC)
-    return to_json({"time": moment, "level": record.levelname, "message": message} | fields) + b"\n"
+    moment = datetime.fromtimestamp(created, UTC)
+    return to_json({"time": moment, "level": level, "message": message} | fields) + b"\n"
 
 
 class BackgroundHandler(logging.Handler):
@@ -39,13 +40,20 @@ class BackgroundHandler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._waiting = deque[logging.LogRecord](maxlen=MOST_WAITING)
+        self._waiting = deque[Entry](maxlen=MOST_WAITING)
         self._woken, self._writing = threading.Event(), threading.Lock()
         self._structured = not os.isatty(STDERR)
         threading.Thread(target=self._keep_writing, name="log", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._waiting.append(record)
+        fields = {name: getattr(record, name, None) for name in FIELDS}
+        if record.exc_info and record.exc_info[1]:
+            fields["trace"] = trace_of(record.exc_info[1])
+        message = record.getMessage().encode(errors="backslashreplace").decode()
+        self.add((record.created, record.levelname, message, fields))
+
+    def add(self, entry: Entry) -> None:
+        self._waiting.append(entry)
         if not self._woken.is_set():
             self._woken.set()
 
@@ -61,9 +69,19 @@ class BackgroundHandler(logging.Handler):
                 time.sleep(GATHER_SECONDS)
                 self._woken.clear()
                 with self._writing:
-                    records = [self._waiting.popleft() for _ in range(len(self._waiting))]
-                    stream.writelines(as_line(x, structured=self._structured) for x in records)
+                    entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                    stream.writelines(as_line(x, structured=self._structured) for x in entries)
                     stream.flush()
+
+
+def note_request(log: logging.Logger, fields: dict[str, Any]) -> None:
+    """A `LogRecord` is a tenth of a small request's cost, so the server's handler gets none."""
+    level = logging.ERROR if fields["trace"] else logging.INFO
+    match logging.root.handlers:
+        case [BackgroundHandler() as handler]:
+            handler.add((time.time(), logging.getLevelName(level), "request", fields))
+        case _:
+            log.log(level, "request", extra=fields)
 
 
 def install() -> BackgroundHandler:

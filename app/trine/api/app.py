@@ -11,6 +11,7 @@ from trine.api import files, graphs, health, images, models, playground, problem
 from trine.api.access import Access
 from trine.api.compat import deepl, inference, libretranslate
 from trine.api.gate import Gate, Load
+from trine.api.routing import Shortcut
 from trine.settings import Settings
 from trine.shelf import Shelf
 
@@ -40,6 +41,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.settings, app.state.shelf = settings, shelf
     app.state.access, app.state.load = Access(settings), Load()
     problems.install(app)
+    app.add_middleware(Shortcut, routes=[x for module in ROUTES for x in module.router.routes])
     app.add_middleware(Gate, shelf=shelf, settings=settings, load=app.state.load)
     if settings.cors_origins:
         app.add_middleware(

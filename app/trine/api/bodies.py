@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from typing import Any
 
 import simdjson
@@ -10,8 +11,10 @@ from pydantic import BaseModel
 from starlette.datastructures import FormData
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from trine.api.matrices import PIECE_BYTES, lifted
 from trine.errors import InvalidInput, MalformedBody, TooLarge, validated
 from trine.graphs.schemas import MATRIX_FIELDS, MOST_GRAPHS
+from trine.runtime.arrays import Array
 from trine.runtime.model import ModelRequest
 from trine.runtime.offload import offload
 from trine.runtime.visit import current_visit
@@ -96,6 +99,17 @@ def json_object(content: bytes) -> dict[str, Any]:
 
 
 def _parsed(content: bytes) -> Any:
+    rest, matrices = lifted(content) if len(content) > PIECE_BYTES else (content, {})
+    if matrices:
+        with suppress(ValueError, RecursionError):
+            document = _unpacked(rest, matrices)
+            if not matrices:  # or else one of them belongs to no graph
+                return document
+    return _unpacked(content, {})
+
+
+def _unpacked(content: bytes, matrices: dict[str, Array]) -> Any:
+    """Takes from `matrices` each that a graph names."""
     try:
         document = simdjson.Parser().parse(content)
     except (ValueError, RuntimeError) as error:
@@ -110,7 +124,7 @@ def _parsed(content: bytes) -> Any:
     if not isinstance(document, simdjson.Object):
         return None
     _check_width(document)
-    return _Unpacker(counts=len(content) > 2 * MOST_VALUES).document(document)
+    return _Unpacker(matrices, counts=len(content) > 2 * MOST_VALUES).document(document)
 
 
 def _values_in(content: bytes) -> int:
@@ -120,8 +134,8 @@ def _values_in(content: bytes) -> int:
 class _Unpacker:
     """Makes Python objects of all but a graph's matrices, which stay for NumPy to take."""
 
-    def __init__(self, *, counts: bool) -> None:
-        self._counts, self._values = counts, 0
+    def __init__(self, matrices: dict[str, Array], *, counts: bool) -> None:
+        self._matrices, self._counts, self._values = matrices, counts, 0
 
     def document(self, fields: simdjson.Object) -> dict[str, Any]:
         return {x: (self._graphs if x in GRAPH_FIELDS else self._plain)(fields[x]) for x in fields}
@@ -136,8 +150,13 @@ class _Unpacker:
             ]
         if isinstance(value, simdjson.Object):
             _check_width(value)
-            return {x: value[x] if x in MATRIX_FIELDS else self._plain(value[x]) for x in value}
+            return {
+                x: (self._matrix if x in MATRIX_FIELDS else self._plain)(value[x]) for x in value
+            }
         return value
+
+    def _matrix(self, value: Any) -> Any:
+        return self._matrices.pop(value, value) if isinstance(value, str) else value
 
     def _plain(self, value: Any) -> Any:
         if not isinstance(value, simdjson.Object | simdjson.Array):

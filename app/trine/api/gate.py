@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import random
 import re
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trine.api import problems
 from trine.errors import DeadlineExceeded, InvalidInput, Overloaded, TrineError
-from trine.logs import trace_of
+from trine.logs import note_request, trace_of
 from trine.runtime import metrics
 from trine.runtime.visit import Visit, current_visit
 from trine.settings import Settings
@@ -76,7 +76,7 @@ class Gate:
             return await self._app(scope, receive, send)
         headers, began = dict(scope["headers"]), time.perf_counter()
         given = headers.get(b"x-request-id", b"")
-        visit = Visit(given.decode() if SAFE_ID.fullmatch(given) else secrets.token_hex(8))
+        visit = Visit(given.decode() if SAFE_ID.fullmatch(given) else random.randbytes(8).hex())
         reply, token, trace = Reply(send, visit.id), current_visit.set(visit), None
         self._load.requests += 1
         try:
@@ -129,4 +129,4 @@ def _record(scope: Scope, visit: Visit, status: int, seconds: float, trace: str 
         "ms": round(1000 * seconds, 1),
         "trace": trace,
     }
-    log.log(logging.ERROR if trace else logging.INFO, "request", extra=fields)
+    note_request(log, fields)

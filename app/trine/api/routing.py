@@ -1,7 +1,7 @@
 """What the model routes share: the API key, body parsing, and dropping abandoned work."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, ClassVar, get_type_hints
 
 from fastapi import APIRouter, Request, Response
@@ -9,6 +9,8 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trine.api import problems
 from trine.api.access import Holder
@@ -18,6 +20,7 @@ from trine.runtime.visit import current_visit
 from trine.settings import Settings
 
 CLIENT_LEFT = 499  # nobody receives it; logs show it, as nginx's do
+UNWATCHED_SECONDS = 0.05  # most requests end sooner, and so need no task to watch their client
 
 
 def registry_of(request: Request) -> Registry:
@@ -76,19 +79,50 @@ def model_router(tag: str, prefix: str = "/v1", kind: type[ModelRoute] = ModelRo
     return APIRouter(prefix=prefix, tags=[tag], route_class=kind, responses=kind.errors.documented)
 
 
+class Shortcut:
+    """Takes a POST straight to its model route. FastAPI's way there costs as much as a molecule."""
+
+    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
+        self._app = app
+        self._routes = {
+            route.path: (route, route.get_route_handler())
+            for route in routes
+            if isinstance(route, ModelRoute) and "POST" in (route.methods or ())
+            if not route.param_convertors
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        found = scope.get("method") == "POST" and self._routes.get(scope["path"])
+        if not found or "fastapi.telemetry" in scope:  # FastAPI's router names the spans
+            return await self._app(scope, receive, send)
+        scope["route"], handle = found
+        response = await handle(Request(scope, receive, send))
+        return await response(scope, receive, send)
+
+
 async def _unless_abandoned(work: Coroutine[Any, Any, Any], request: Request) -> Any:
     """Cancel `work` if the client hangs up, which withdraws it from its model's queue."""
+    loop, task, left = asyncio.get_running_loop(), asyncio.current_task(), False
+    assert task
 
     async def watch() -> None:
+        nonlocal left
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        until_hang_up.reschedule(0)
+        left = task.cancel()
 
-    watcher = asyncio.create_task(watch())
+    def start_watching() -> None:
+        nonlocal watcher
+        watcher = loop.create_task(watch())
+
+    watcher: asyncio.Handle | asyncio.Task[None] = loop.call_later(
+        UNWATCHED_SECONDS, start_watching
+    )
     try:
-        async with asyncio.timeout(None) as until_hang_up:
-            return await work
-    except TimeoutError:
-        raise ClientDisconnect from None
+        return await work
+    except asyncio.CancelledError:
+        if left and not task.uncancel():
+            raise ClientDisconnect from None
+        raise
     finally:
         watcher.cancel()

@@ -25,7 +25,7 @@ def matrix(rows: Any, kind: Literal["d", "i"]) -> Array:
         rows = rows.tolist()
     if isinstance(rows, simdjson.Array):
         with suppress(TypeError, ValueError, OverflowError, RuntimeError):
-            return _from_buffer(rows, kind)
+            return from_buffer(rows, kind)
         rows = rows.as_list()  # the plain way finds the fault and names its place
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
         raise ValueError("should be a list of lists of numbers")
@@ -52,7 +52,7 @@ def edge_matrix(rows: Any) -> Array:
     return matrix(rows, "d")
 
 
-def _from_buffer(rows: Any, kind: Literal["d", "i"]) -> Array:
+def from_buffer(rows: Any, kind: Literal["d", "i"]) -> Array:
     # `as_buffer` flattens whatever it meets, so the shape is checked here.
     (width,) = {len(row) if isinstance(row, simdjson.Array) else -1 for row in rows}
     if width < 0:

@@ -14,13 +14,15 @@ from trine.graphs.schemas import ExplainReply, ExplainRequest, GraphBody
 from trine.graphs.spec import GraphSpec
 from trine.graphs.structure import Graph
 from trine.runtime.arrays import Array
+from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
 from trine.runtime.offload import offload
 from trine.runtime.predictions import Prediction, predictions_of
-from trine.runtime.queues import AnyQueue, Batcher
+from trine.runtime.queues import AnyQueue
 from trine.runtime.sessions import Runtime
 
 INLINE_ROWS = 300  # nodes, links or predictions that take under a millisecond
+INLINE_SIZE = 2500  # about 40 molecules
 
 
 class GraphModel(Embeds):
@@ -41,7 +43,11 @@ class GraphModel(Embeds):
             name=self.name,
         )
         # Two, so that a large graph does not hold up small ones.
-        self.queue = batcher(self.network, workers=min(2, runtime.workers))
+        self.queue = batcher(
+            self.network,
+            workers=min(2, runtime.workers),
+            inline=INLINE_SIZE * (runtime.device == "cpu"),
+        )
         self.embedding_queue = batcher(self.network.vectors, workers=1)
 
     @property

@@ -8,11 +8,11 @@ from trine.images.networks import Classifier
 from trine.images.schemas import MOST_IMAGES, ImageClassifyRequest
 from trine.images.spec import ImageSpec
 from trine.runtime.arrays import Array
+from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example, Model
 from trine.runtime.offload import offload
 from trine.runtime.predictions import ClassifyReply, predictions_of
-from trine.runtime.queues import Batcher
 from trine.runtime.sessions import Runtime
 
 

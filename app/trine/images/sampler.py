@@ -18,9 +18,9 @@ from trine.images.schemas import (
 )
 from trine.images.spec import ROW, ImageSpec
 from trine.runtime.arrays import Array
+from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example, Model
-from trine.runtime.queues import Batcher
 from trine.runtime.sessions import Runtime
 
 

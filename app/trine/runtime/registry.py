@@ -1,6 +1,7 @@
 """The loaded models, and which of them answers a request."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from trine.errors import InvalidInput, UnknownModel, listing
 from trine.runtime.model import Model
@@ -13,6 +14,7 @@ class Registry:
     def __init__(self, models: Iterable[Model], faults: Mapping[str, str] | None = None) -> None:
         self._models = {model.name: model for model in sorted(models, key=lambda x: x.name)}
         self.faults = faults or {}  # why each of these folders could not be loaded
+        self._by_kind: dict[type, list[Any]] = {}
 
     def with_(self, name: str, model: Model | None, fault: str | None) -> Registry:
         models = {**self._models, name: model}.values()
@@ -33,7 +35,9 @@ class Registry:
         return _noted(self._models[name])
 
     def all[Kind: Model](self, kind: type[Kind]) -> list[Kind]:
-        return [model for model in self if isinstance(model, kind)]
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [model for model in self if isinstance(model, kind)]
+        return list(self._by_kind[kind])
 
     def select[Kind: Model](
         self, kind: type[Kind], name: str | None, fits: Callable[[Kind], bool] = lambda _: True

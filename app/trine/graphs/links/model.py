@@ -14,9 +14,9 @@ from trine.graphs.parsing import Ids, check_size, fits, inside, parse, positions
 from trine.graphs.schemas import GraphBody
 from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.graphs.stored import load_graph
+from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
 from trine.runtime.model import Example
-from trine.runtime.queues import Batcher
 from trine.runtime.sessions import Runtime
 
 type Work = tuple[int, Callable[[], Any]]  # its cost, in nodes, edges and pairs

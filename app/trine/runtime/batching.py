@@ -1,0 +1,99 @@
+"""Joins the items of waiting requests into one run of a network."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from trine.runtime.queues import Ticket, WorkQueue, isolate
+
+
+@dataclass(slots=True)
+class _Turn[Item, Result]:
+    """The small requests that came in one turn of an event loop."""
+
+    requests: list[tuple[Sequence[Item], asyncio.Future[list[Result] | None]]] = field(
+        default_factory=list
+    )
+    cost: int = 0
+    began: float = field(default_factory=time.monotonic)
+
+
+class Batcher[Item, Result](WorkQueue[Item, Result]):
+    """Runs whatever waits as one batch, of a summed cost up to `budget`.
+
+    It never waits to fill a batch: batches grow by themselves while the workers are busy. Up to
+    a cost of `inline` in each of its turns, the event loop runs them, since threads take longer.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[list[Item]], Sequence[Result]],
+        *,
+        cost: Callable[[Item], int],
+        budget: int,
+        capacity: int,
+        workers: int,
+        name: str,
+        inline: int = 0,
+    ) -> None:
+        super().__init__(cost, capacity, name)
+        self._run, self._budget, self._inline = run, budget, inline
+        self._turns: dict[asyncio.AbstractEventLoop, _Turn[Item, Result]] = {}
+        self.start(self._work, workers)
+
+    async def run(self, items: Sequence[Item]) -> list[Result]:
+        if 0 < len(items) <= self._inline:
+            loop = asyncio.get_running_loop()
+            if (turn := self._turns.get(loop)) is None:
+                turn = self._turns[loop] = _Turn()
+                loop.call_soon(self._run_turn, loop)
+            if (cost := turn.cost + sum(map(self._cost, items))) <= self._inline:
+                turn.cost, answer = cost, loop.create_future()
+                turn.requests.append((items, answer))
+                if (results := await answer) is not None:
+                    return list(results)
+        return await super().run(items)
+
+    def _run_turn(self, loop: asyncio.AbstractEventLoop) -> None:
+        turn = self._turns.pop(loop)
+        if not (requests := [(items, x) for items, x in turn.requests if not x.done()]):
+            return
+        batch = [item for items, _ in requests for item in items]
+        self.meter.waited(time.monotonic() - turn.began)
+        try:
+            results = iter(self._run(batch))
+        except Exception:  # they go to the workers, who find the culprit
+            for _, answer in requests:
+                answer.set_result(None)
+        else:
+            self.meter.batch(len(batch))
+            for items, answer in requests:
+                answer.set_result(list(islice(results, len(items))))
+
+    def _work(self) -> None:
+        while not self.closed:
+            self._answer(self._next_batch())
+
+    def _next_batch(self) -> list[Ticket[Item, Result]]:
+        spent = 0
+
+        def accepts(item: Item) -> bool:
+            nonlocal spent
+            first, spent = not spent, spent + self._cost(item)
+            return first or spent <= self._budget
+
+        return self.take(accepts)
+
+    def _answer(self, tickets: list[Ticket[Item, Result]]) -> None:
+        if not tickets:
+            return
+        try:
+            results = self._run([ticket.item for ticket in tickets])
+            for ticket, result in zip(tickets, results, strict=True):
+                ticket.finish(result)
+        except Exception as error:
+            isolate(tickets, error, self._answer)
+        else:
+            self.meter.batch(len(tickets))
