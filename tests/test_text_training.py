@@ -30,6 +30,7 @@ from trine_training.optimizers import Muon
 from trine_training.text.batches import PADDING, Batches
 from trine_training.text.losses import consistent_loss, summed_loss
 from trine_training.text.transformer import Transformer
+from trine_training.text.translator import Corpus
 
 SMALL = "--source en --target de --width 64 --encoder-layers 1 --decoder-layers 1"
 
@@ -221,3 +222,16 @@ def test_a_resumed_run_keeps_its_checkpoints_width_and_optimizer(words, tmp_path
     trine(*command, "--steps 3 --resume --learning-rate 1e-6")
     second = weights_in(tmp_path / "own")["memory.weight"]
     assert 0 < np.abs((first - second).numpy()).max() < 1e-4
+
+
+def test_a_regional_target_may_be_spelt_with_an_underscore(words, tmp_path):
+    small = SMALL.replace("--target de", "--target pt_BR")
+    trine("train translator", words, small, "--steps 1 --out", tmp_path / "m")
+    model = Translator(Bundle.read(tmp_path / "m"))
+    assert model.direction("en", "pt-BR") is model.direction("EN", "pt_br") is not None
+
+
+@pytest.mark.parametrize("heading", ["pt_BR", "pt-br"])
+def test_a_header_may_spell_a_region_either_way(tmp_path, heading):
+    (file := tmp_path / "pairs.csv").write_text(f"{heading},en\ncasa,house\n")
+    assert Corpus(data=[file], source="en", target="pt_BR").read([file]) == [("house", "casa")]

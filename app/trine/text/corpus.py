@@ -9,7 +9,7 @@ from trine.text.files import po, xml_files
 from trine.text.files.work import File
 from trine.text.generation.vocabulary import BREAK, lines_of
 from trine.text.pairs import read_columns
-from trine.text.spec import language
+from trine.text.spec import language, tag
 from trine.unpacking import format_of, read_bytes, read_text
 
 log = logging.getLogger(__name__)
@@ -79,12 +79,12 @@ def _tmx(file: File, source: str, target: str) -> Iterator[TextPair]:
         return (element.text or "") + "".join(inner)
 
     def spoken(variant: xml_files.Element) -> str:
-        return variant.get(XML_LANGUAGE, variant.get("lang", "")).lower().replace("_", "-")
+        return tag(variant.get(XML_LANGUAGE, variant.get("lang", "")))
 
     root = xml_files.load(file, "tmx")
     codes = sorted({spoken(variant) for variant in root.iter("{*}tuv")})
     wanted = []
-    for code in (source.replace("_", "-"), target.replace("_", "-")):
+    for code in (tag(source), tag(target)):
         near = [each for each in codes if language(each) == language(code)]
         if not near:
             raise file.fault(f"has no {code} text; its languages are {listing(codes)}")

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveInt, model_validator
 
 from trine.errors import InvalidBundle
 from trine.runtime.arrays import Array
-from trine.text.spec import Architecture, Direction, TranslatorSpec
+from trine.text.spec import Architecture, Direction, TranslatorSpec, tag
 from trine.text.weights import Weights
 
 TOKENIZER, TOKENIZER_CONFIG, PIECES = "source.spm", "tokenizer_config.json", "vocab.json"
@@ -66,7 +66,7 @@ def read_vocabulary(path: Path, config: Config) -> list[str]:
 
 def _code(name: str) -> str:
     """`deu` is `de`, and `cmn_Hans` is `zh-hans`."""
-    first, *rest = name.lower().split("_")
+    first, *rest = tag(name).split("-")
     alias = get_global("language_aliases").get(first, first) if len(first) == 3 else first
     return "-".join([alias, *rest])
 
@@ -91,12 +91,12 @@ def read_directions(
     """A model of several target languages is asked for each by a first token like `>>fra<<`."""
     named = re.search(r"opus-mt-(?:tc-(?:big|base)-)?(\w+)-(\w+)$", name)
     in_name = named.groups() if named else (None, None)
-    sources = source.lower().split(",") if source else _languages([config.source_lang, in_name[0]])
-    tags = {_code(tag[1]): [at] for at, x in enumerate(pieces) if (tag := TAG.fullmatch(x))}
+    sources = tag(source).split(",") if source else _languages([config.source_lang, in_name[0]])
+    tags = {_code(found[1]): [at] for at, x in enumerate(pieces) if (found := TAG.fullmatch(x))}
     for code in sorted(tags, key=lambda code: (code != "zh-hans", code)):
         tags.setdefault(code.partition("-")[0], tags[code])  # `zh`, where all are regional
     if not tags:
-        codes = [target.lower()] if target else _languages([config.target_lang, in_name[1]])
+        codes = [tag(target)] if target else _languages([config.target_lang, in_name[1]])
         tags = {code: [] for code in codes[:1]}
     if not sources or not tags:
         side = "target" if sources else "source"

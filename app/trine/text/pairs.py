@@ -9,7 +9,7 @@ from itertools import islice
 from babel import Locale
 
 from trine.errors import InvalidInput
-from trine.text.spec import language
+from trine.text.spec import language, tag
 
 SEPARATORS = "\t;,"
 HEADINGS = ({"source", "term", "original"}, {"target", "translation"})
@@ -38,12 +38,12 @@ def _layout(text: str, source: str, target: str) -> tuple[str, int, tuple[int, i
     """The separator, the lines up to the header's end, and the two languages' columns."""
     lines, english = list(islice(io.StringIO(text), 20)), Locale("en").languages
     headings = [
-        {code, language(code), english.get(language(code), code).lower(), *usual}
+        {tag(code), language(code), english.get(language(code), code).lower(), *usual}
         for code, usual in zip((source, target), HEADINGS, strict=True)
     ]
     for number, line in enumerate(lines[:10], start=1):
         for separator in "\t" if "\t" in line else SEPARATORS:
-            cells = [cell.strip(' "\n').lower() for cell in line.split(separator)]
+            cells = [tag(cell.strip(' "\n')) for cell in line.split(separator)]
             first, second = ([at for at, x in enumerate(cells) if x in each] for each in headings)
             if source == "auto" and second and not first and re.fullmatch("[a-z]{2}", cells[0]):
                 first = [0]

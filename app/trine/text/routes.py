@@ -10,7 +10,7 @@ from trine.text.detection import likeliest_languages
 from trine.text.markup.tokens import Kind, Token
 from trine.text.schemas import TranslateOptions
 from trine.text.sentence.words import Voice
-from trine.text.spec import Direction, language
+from trine.text.spec import Direction, language, tag
 from trine.text.translator import Translator
 
 AUTO, PIVOT = "auto", "en"
@@ -113,7 +113,7 @@ class Router:
         able = [model for model in self._models(options) if model.direction(source, target)]
         if not able:
             return None
-        pairs = f"{source}-{target}", f"{language(source)}-{language(target)}"
+        pairs = tag(f"{source}-{target}"), f"{language(source)}-{language(target)}"
         names = [self._configured[pair] for pair in pairs if pair in self._configured]
         chosen = [model for model in able if model.name in names[:1]] or preferred(able)
         model = self._registry.select(Translator, None, lambda each: each in chosen)

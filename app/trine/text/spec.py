@@ -16,9 +16,14 @@ CHOICES = 12  # next tokens that the decoder offers for each row
 MOST_BEAMS = 8
 
 
+def tag(code: str) -> str:
+    """The one spelling that codes are compared in: `pt_BR` is `pt-br`."""
+    return code.lower().replace("_", "-")
+
+
 def language(code: str) -> str:
     """`en-GB` and `en_US` are both `en`."""
-    return code.lower().replace("_", "-").partition("-")[0]
+    return tag(code).partition("-")[0]
 
 
 class Architecture(BaseModel):

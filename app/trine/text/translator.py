@@ -9,7 +9,7 @@ from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
 from trine.text.search import Sentence
 from trine.text.sessions import TransformerSessions
-from trine.text.spec import Direction, TranslatorSpec, language
+from trine.text.spec import Direction, TranslatorSpec, language, tag
 from trine.text.tokenizer import Tokenizer
 
 
@@ -29,7 +29,9 @@ class Translator(Model):
         """Cheap, so that a command can look at every translator and start the ones it needs."""
         super().__init__(bundle)
         self.spec = bundle.spec(TranslatorSpec)
-        self.directions = {Pair(each.source, each.target): each for each in self.spec.directions}
+        self.directions = {
+            Pair(tag(each.source), tag(each.target)): each for each in self.spec.directions
+        }
         self.bundle = bundle
 
     def start(self, runtime: Runtime) -> Self:
@@ -49,6 +51,6 @@ class Translator(Model):
 
     def direction(self, source: str, target: str) -> Direction | None:
         """The closest: `pt-br` if the model has it, and else `pt`."""
-        sources, targets = ((x.replace("_", "-"), language(x)) for x in (source, target))
+        sources, targets = ((tag(x), language(x)) for x in (source, target))
         pairs = (Pair(first, second) for second in targets for first in sources)
         return next((self.directions[pair] for pair in pairs if pair in self.directions), None)

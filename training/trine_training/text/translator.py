@@ -11,7 +11,7 @@ import torch
 from trine.errors import InvalidInput
 from trine.runtime.bundle import Bundle
 from trine.text.corpus import TextPair, read_pairs
-from trine.text.spec import TOKENIZER, Direction, TranslatorSpec
+from trine.text.spec import TOKENIZER, Direction, TranslatorSpec, tag
 from trine.text.tokenizer import Tokenizer
 from trine.text.translator import Pair
 from trine_training.checkpoint import resumed
@@ -43,12 +43,12 @@ class Corpus:
     test: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
-        if self.source.lower() == self.target.lower():
+        if tag(self.source) == tag(self.target):
             raise InvalidInput("--source and --target must differ")
 
     @property
     def way(self) -> Pair:
-        return Pair(self.source.lower(), self.target.lower())
+        return Pair(tag(self.source), tag(self.target))
 
     def read(self, paths: Sequence[Path]) -> list[TextPair]:
         return read_pairs(paths, self.way.source, self.way.target) if paths else []
