@@ -26,11 +26,11 @@ XLIFF_2 = """<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" 
 </xliff>"""
 
 
-def capitalised(name, text, existing=None, target="de"):
+def capitalised(name, text, existing=None, target="de", source="en"):
     """Put the prose in capitals instead of translating it, so that the result is known."""
     content = text if isinstance(text, bytes) else text.encode()
     before = existing and File("old", existing.encode())
-    work = READERS[Path(name).suffix](Order(File(name, content), before, "en", target))
+    work = READERS[Path(name).suffix](Order(File(name, content), before, source, target))
     for entry in work.entries:
         tokens = entry.source.protected(target, Glossary({}))
         loud = (
@@ -105,6 +105,23 @@ def test_plurals_get_the_targets_forms():
     assert counts == [1, 22, 5, None]
     assert list(yaml.safe_load(forms("en.yml", "ja")[0])["ja"]["dogs"]) == ["other"]
     assert re.findall(r'quantity="(\w+)"', forms("strings.xml", "ro")[0]) == ["one", "few", "other"]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "given", "expected"),
+    [
+        ("en", "de", "one two other", "one two other"),
+        ("en", "ru", "one two other", "one two other"),
+        ("auto", "de", "one two other", "one two other"),
+        ("sl", "de", "one two few other", "one other"),
+        ("auto", "de", "one few many other", "one other"),
+        ("ja", "ro", "zero one other", "zero one few other"),
+    ],
+)
+def test_only_the_sources_own_forms_make_a_plural(source, target, given, expected):
+    tree = {f"reason_{form}": "a" for form in given.split()}
+    text, _ = capitalised("a.json", json.dumps(tree), target=target, source=source)
+    assert list(json.loads(text)) == [f"reason_{form}" for form in expected.split()]
 
 
 def test_dialects_of_the_formats():

@@ -31,7 +31,7 @@ def read(order: Order) -> Work:
     work = Work(
         lambda: base.like(_dump(out, like=(base if "\n" in base.text.strip() else order.file)))
     )
-    TreeMerge(work, order.target, is_message).merge(source, out)
+    TreeMerge(work, order, is_message).merge(source, out)
     return work
 
 

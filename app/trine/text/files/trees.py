@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from trine.text.files.work import Entry, Work, interleaved
+from trine.text.files.work import Entry, Order, Work, interleaved
 from trine.text.markup.reader import Source
 from trine.text.plurals import CATEGORIES, categories
 
@@ -27,7 +27,7 @@ class TreeMerge:
     """Adds what a translated tree lacks, and lists the strings to translate."""
 
     work: Work
-    target: str
+    order: Order
     is_message: Callable[[dict[Any, Any], Any], bool] = lambda mapping, key: True
     own_keys: Callable[[Any], list[Any]] = list
     styled: Callable[[str, str], str] = lambda original, text: text
@@ -86,8 +86,10 @@ class TreeMerge:
             alone = len(given) == len(keys)
             if not {"one", "other"} <= set(given) or not (stem or alone) or "_ordinal_" in stem:
                 continue
+            if not self._could_be_plural(given):
+                continue
             # Both libraries look for `zero` in any language.
-            forms = dict.fromkeys({"zero"} & set(given)) | categories(self.target)
+            forms = dict.fromkeys({"zero"} & set(given)) | categories(self.order.target)
             for name, count in forms.items():
                 counts[stem + name] = count
                 if name not in given:
@@ -99,6 +101,12 @@ class TreeMerge:
         if replaced:
             reorder(mapping, [new for key in keys for new in replaced.get(key, [key])])
         return counts
+
+    def _could_be_plural(self, forms: list[str]) -> bool:
+        """In English, `reason_one`, `reason_two` and `reason_other` are a list."""
+        source = self.order.source
+        possible = ("few", "many", "other") if source == "auto" else categories(source)
+        return set(forms) <= {"zero", "one", *possible}
 
 
 def _shape(value: Any) -> type | None:

@@ -33,7 +33,7 @@ def read(order: Order) -> Work:
             return type(original)(text)
         return anchored.setdefault(id(original), (original, type(original)(text, anchor)))[1]
 
-    merge = TreeMerge(work, order.target, own_keys=_own_keys, styled=styled, on_added=_comment)
+    merge = TreeMerge(work, order, own_keys=_own_keys, styled=styled, on_added=_comment)
     if (root := _language_key(source, order.source)) is None:
         merge.merge(source, out)
         return work
