@@ -233,3 +233,10 @@ def test_a_rare_class_is_in_every_part():
     train, validation, test = vars(split_of(targets, None, None, seed=0)).values()
     assert (len(train), len(validation), len(test)) == (800, 100, 100)
     assert {targets[validation].sum(), targets[test].sum()} <= {3, 4}
+
+
+@pytest.mark.parametrize("first", [7, 2**62, 2**63, 10**40])
+def test_whole_numbers_stay_exact_as_ids(tmp_path, first):
+    ids, graph = [first, first + 1], {"x": [[1]], "edge_index": [[], []]}
+    (file := tmp_path / "g.jsonl").write_text("\n".join(json.dumps(graph | {"id": x}) for x in ids))
+    assert read_graphs(file).names.write_csv().split() == ["id", *map(str, ids)]

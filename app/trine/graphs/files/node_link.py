@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -135,7 +135,11 @@ def _table(name: str, records: Sequence[Record], unit: str) -> Table:
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:
-    if set(map(type, values)) <= {int, float, type(None)}:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int}:  # they may be ids, which floats would merge; longer ones become text
+        with suppress(OverflowError, TypeError):
+            return pl.Series(name, values, pl.Int64)
+    elif kinds <= {int, float}:
         return pl.Series(name, values, pl.Float64, strict=False)
     scalars = (None if each is None or isinstance(each, list | dict) else each for each in values)
     return pl.Series(
