@@ -240,3 +240,13 @@ def test_whole_numbers_stay_exact_as_ids(tmp_path, first):
     ids, graph = [first, first + 1], {"x": [[1]], "edge_index": [[], []]}
     (file := tmp_path / "g.jsonl").write_text("\n".join(json.dumps(graph | {"id": x}) for x in ids))
     assert read_graphs(file).names.write_csv().split() == ["id", *map(str, ids)]
+
+
+@pytest.mark.parametrize("id_column", ["id", "person"])
+def test_a_first_edge_is_not_taken_for_a_header(tmp_path, id_column):
+    (nodes := tmp_path / "nodes.csv").write_text(f"age,{id_column}\n30,0\n40,1\n50,2\n")
+    (edges := tmp_path / "edges.txt").write_text("0 1 1\n1 2 5\n")
+    assert read_nodes(nodes, edges, None).edges.tolist() == [[0, 1], [1, 2]]
+    edges.write_text("0 9 1\n1 2 5\n")
+    with pytest.raises(InvalidInput, match=r"line 1.*no node has the id '9'"):
+        read_nodes(nodes, edges, None)

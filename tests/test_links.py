@@ -139,10 +139,11 @@ def test_the_shortlist_finds_what_scoring_every_node_does(model, monkeypatch):
     ]
 
 
-def test_predict_scores_a_table_of_pairs(model, edges, tmp_path):
-    (pairs := tmp_path / "pairs.csv").write_text("source,target\np0,p100\np3,p0\n")
+@pytest.mark.parametrize("header", ["source,target\n", "a,b\n", "0,1\n", ""])
+def test_predict_scores_a_table_of_pairs(model, edges, tmp_path, header):
+    (pairs := tmp_path / "pairs.csv").write_text(f"{header}p0,p100\np3,p7\n")
     trine("predict", edges.parent / "knows", pairs, "--out", tmp_path / "out.csv")
-    expected = asked(model, pairs=[["p0", "p100"], ["p3", "p0"]])
+    expected = asked(model, pairs=[["p0", "p100"], ["p3", "p7"]])
     assert pl.read_csv(tmp_path / "out.csv").to_dicts() == [pytest.approx(x) for x in expected]
 
 
@@ -150,6 +151,7 @@ def test_predict_scores_a_table_of_pairs(model, edges, tmp_path):
     "text",
     [
         "1 2\n2 3\n",
+        "1 2 2\n2 3 1\n",
         "index,a,b\n0,1,2.0\n1,2,3.0\n",
         "# a comment\n1\t2\n2\t3\n",
         "a;b\n1;2\n2;3\n",

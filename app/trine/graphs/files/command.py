@@ -80,7 +80,8 @@ def predict(bundle: Bundle, runtime: Runtime, path: Path, edges: Path | None) ->
 
 def predict_links(bundle: Bundle, runtime: Runtime, path: Path) -> pl.DataFrame:
     """The pairs of an edge table, in the stored graph."""
-    data, (graph, ids) = read_edge_table(path), load_graph(bundle.folder / STORED_GRAPH)
+    graph, ids = load_graph(bundle.folder / STORED_GRAPH)
+    data = read_edge_table(path, pl.Series(map(str, ids), dtype=pl.String))
     names = data.names.to_series()
     pairs = rows_of(names.to_list(), positions(ids), ids, path.name)[data.edges]
     scorer = LinkScorer(bundle.folder, bundle.spec(GraphSpec), runtime)

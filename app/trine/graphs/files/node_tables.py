@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,22 +25,21 @@ def read_node_tables(
     nodes: Path, edges: Path | None, target: str | None, others: pl.Series | None = None
 ) -> Dataset:
     """Edges may name `others` too, which are numbered after the table's nodes."""
-    table, edge_table = read_table(nodes), read_table(edges) if edges else None
+    table, edge_table = read_table(nodes), read_table(edges, header=False) if edges else None
     if not len(table):
         raise InvalidInput(f"{table.name} has no rows below its header")
     label = table.find(target) if target else None
     id_column = table.find(*ID_NAMES) or _named_by_edges(table.without(label), edge_table)
     if id_column is None or id_column == label:
         raise InvalidInput(f"{table.name} needs an `id` column beside {target!r}")
+    others = pl.Series(dtype=pl.String) if others is None else others
+    if edge_table is not None:
+        edge_table = _with_any_header(edge_table, pl.concat([table.text(id_column), others]))
     table = _without_totals(table, id_column, edge_table)
     ids = checked_ids(table, id_column)
     ends, edge_values = np.empty((2, 0), np.int64), Table.of("the edges", pl.DataFrame(), "line")
-    if edges and edge_table is not None:
-        known = ids if others is None else pl.concat([ids, others])
-        first = _end_columns(edge_table)
-        if not edge_table.find(*END_NAMES[0]) and all(each in known for each in first):
-            edge_table = read_table(edges, header=False)  # the "header" is an edge
-        columns = _end_columns(edge_table)
+    if edge_table is not None:
+        known, columns = pl.concat([ids, others]), _end_columns(edge_table)
         ends = np.stack([positions_in(known, edge_table, column) for column in columns])
         edge_values = edge_table.without(*columns, UNNAMED)
     return Dataset(
@@ -51,15 +51,13 @@ def read_node_tables(
     )
 
 
-def read_edge_table(edges: Path) -> Dataset:
-    """A graph of the nodes that its edges name, in the order in which they first appear."""
-    table = read_table(edges)
+def read_edge_table(edges: Path, known: pl.Series | None = None) -> Dataset:
+    """A graph of the nodes that its edges name, in the order in which they first appear.
+
+    `known` ids only help to tell a header from an edge.
+    """
+    table = _with_any_header(read_table(edges, header=False), known)
     columns = _end_columns(table)
-    if not table.find(*END_NAMES[0]) and (
-        all(name.isdigit() for name in columns)
-        or any(name in table.text(each) for name in columns for each in columns)
-    ):  # the "header" is an edge
-        columns = _end_columns(table := read_table(edges, header=False))
     if not len(table):
         raise InvalidInput(f"{table.name} has no rows below its header")
     for column in table.cells.columns:
@@ -85,9 +83,29 @@ def read_edge_table(edges: Path) -> Dataset:
     )
 
 
+def _with_any_header(edges: Table, known: pl.Series | None) -> Table:
+    """The first row is an edge if it names a node, and else the header."""
+    if not edges.numbered or edges.cells.width < 2:
+        return edges.headed()
+    first = [cell or "" for cell in edges.cells.row(0)]
+    if first[0].lower() in ("", *ROW_NAMES) or {*map(str.lower, first)} & {*END_NAMES[0]}:
+        return edges.headed()
+    ends = first[:2]
+    if known is None:
+        below = [edges.text(column)[1:] for column in edges.cells.columns[:2]]
+        recurs = any(end in cells for end in ends for cells in below)
+        is_edge = recurs or all(end.removesuffix(".0").isdigit() for end in ends)
+    else:
+        found = [end in known or end.removesuffix(".0") in known for end in ends]
+        is_edge = all(found) if ends == ["0", "1"] else any(found)  # pandas heads columns so
+    return edges if is_edge else edges.headed()
+
+
 def _named_by_edges(table: Table, edges: Table | None) -> str | None:
     """The first column that holds the edges' ends, or else simply the first."""
     columns = sorted(table.cells.columns[:20], key=lambda name: name == UNNAMED)
+    with suppress(InvalidInput):  # a first row that repeats a value is an edge
+        edges = None if edges is None else edges.headed()
     if edges is not None and len(edges):
         ends = edges.text(_end_columns(edges)[0]).head(1000)
         for column in columns:

@@ -32,6 +32,7 @@ class Table:
     lines: Array  # each row's place in the file
     unit: str = "line"  # what `lines` counts
     has_header: bool = True  # JSON has none, and may leave out what is blank or zero throughout
+    numbered: bool = False  # its columns have no names, and its first row may hold them
 
     @classmethod
     def of(cls, name: str, cells: pl.DataFrame, unit: str, count: int | None = None) -> Self:
@@ -65,6 +66,18 @@ class Table:
     def rows(self, kept: Array) -> Self:
         cells = self.cells[kept] if self.cells.width else self.cells
         return replace(self, cells=cells, lines=self.lines[kept])
+
+    def headed(self) -> Self:
+        """With its first row as the columns' names, unless they have names."""
+        if not self.numbered:
+            return self
+        names = [title or UNNAMED for title in self.cells.row(0)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InvalidInput(
+                f"{self.name} needs a header with each name once; see {listing(repeated)}"
+            )
+        cells = self.cells.slice(1).rename(dict(zip(self.cells.columns, names, strict=True)))
+        return replace(self, cells=cells, lines=self.lines[1:], numbered=False)
 
     def fault(self, row: int, column: str, text: str) -> InvalidInput:
         return InvalidInput(
@@ -133,21 +146,19 @@ def read_table(path: Path, *, header: bool = True) -> Table:
         frame, skipped = _delimited(path)
     except pl.exceptions.PolarsError as error:
         raise InvalidInput(f"{path.name} is not a table: {str(error).splitlines()[0]}") from None
-    titles, rows = (frame.row(0), frame.slice(1)) if header else ([None] * frame.width, frame)
-    blanks = rows.null_count().row(0)
+    blanks = frame.null_count().row(0)
     names = {
-        column: title or (UNNAMED if header else f"column {at + 1}")
-        for at, (column, title) in enumerate(zip(frame.columns, titles, strict=True))
-        if title or blanks[at] < len(rows)
+        column: f"column {at + 1}"
+        for at, column in enumerate(frame.columns)
+        if blanks[at] < len(frame)
     }
-    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
-        raise InvalidInput(
-            f"{path.name} needs a header with each name once; see {listing(repeated)}"
-        )
-    rows = rows[list(names)].rename(names)
+    if not names:
+        raise InvalidInput(f"{path.name} is empty")
+    rows = frame[list(names)].rename(names)
     kept = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    lines = np.flatnonzero(kept) + skipped + 1 + header
-    return Table(path.name, rows if kept.all() else rows.filter(kept), lines)
+    lines = np.flatnonzero(kept) + skipped + 1
+    table = Table(path.name, rows if kept.all() else rows.filter(kept), lines, numbered=True)
+    return table.headed() if header else table
 
 
 def plain_columns(cells: pl.DataFrame) -> pl.DataFrame:
