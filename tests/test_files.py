@@ -42,7 +42,8 @@ def capitalised(name, text, existing=None, target="de", source="en"):
 
 
 def example(name):
-    return (EXAMPLES / name).read_text()
+    """Without what a translation leaves out."""
+    return re.sub(r'.*translatable="false".*\n', "", (EXAMPLES / name).read_text())
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -122,6 +123,14 @@ def test_only_the_sources_own_forms_make_a_plural(source, target, given, expecte
     tree = {f"reason_{form}": "a" for form in given.split()}
     text, _ = capitalised("a.json", json.dumps(tree), target=target, source=source)
     assert list(json.loads(text)) == [f"reason_{form}" for form in expected.split()]
+
+
+@pytest.mark.parametrize("existing", [None, "<resources>\n</resources>\n"])
+def test_androids_untranslatable_strings_are_left_out(existing):
+    fixed = '  <string name="{}" translatable="false">x</string>\n'.format
+    source = f'<resources>\n{fixed("a")}  <string name="b">b</string>\n{fixed("c")}</resources>\n'
+    text, _ = capitalised("a.xml", source, existing)
+    assert text == '<resources>\n  <string name="b">B</string>\n</resources>\n'
 
 
 def test_dialects_of_the_formats():

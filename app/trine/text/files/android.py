@@ -23,10 +23,12 @@ def read(order: Order) -> Work:
     base, source = order.existing or order.file, xml.load(order.file, "resources")
     out = xml.load(base, "resources")
     work = Work(lambda: xml.dump(out, base))
+    for element in [] if order.existing else list(filter(_fixed, out)):
+        xml.remove(out, element)
     present = {_key(each): each for each in out if each.tag in MESSAGES}
     last, comments = None, list[Element]()
     for element in source:
-        if element.tag not in MESSAGES:
+        if element.tag not in MESSAGES or _fixed(element):
             comments = [*comments, element] if not xml.name_of(element) else []
             continue
         new = not order.existing or _key(element) not in present
@@ -34,9 +36,13 @@ def read(order: Order) -> Work:
             for each in (*comments, element):
                 last = present[_key(element)] = xml.insert_copy(out, last, each)
         last, comments = present[_key(element)], []
-        if element.get("translatable") != "false":
-            _merge(work, element, last, new, order.target)
+        _merge(work, element, last, new, order.target)
     return work
+
+
+def _fixed(element: Element) -> bool:
+    """Android falls back to the source for these, and a copy would go stale."""
+    return element.get("translatable") == "false"
 
 
 def _key(element: Element) -> tuple[object, ...]:

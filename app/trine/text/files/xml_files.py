@@ -91,3 +91,12 @@ def insert_copy(parent: Element, after: Element | None, original: Element) -> El
         after.addnext(new)
         after.tail, new.tail = indent, tail
     return new
+
+
+def remove(parent: Element, element: Element) -> None:
+    """What follows it keeps its indentation."""
+    if (previous := element.getprevious()) is None:
+        parent.text = element.tail
+    else:
+        previous.tail = element.tail
+    parent.remove(element)
