@@ -199,6 +199,29 @@ def test_the_output_goes_where_its_ecosystem_looks(given, expected):
     assert command.default_output(Path(given), "en", "de") == Path(expected)
 
 
+@pytest.mark.parametrize(
+    ("target", "bcp_47", "android"),
+    [
+        ("pt-br", "pt-BR", "pt-rBR"),
+        ("zh-hans", "zh-Hans", "b+zh+Hans"),
+        ("es-419", "es-419", "b+es+419"),
+        ("sr-latn-rs", "sr-Latn-RS", "b+sr+Latn+RS"),
+    ],
+)
+def test_regions_and_scripts_are_spelt_as_each_ecosystem_does(target, bcp_47, android):
+    posix = bcp_47.replace("-", "_")
+    for name, text, expected in (
+        ("a.arb", '{"@@locale": "en"}', f'"{posix}"'),
+        ("a.pot", example("messages.pot"), f"Language: {posix}"),
+        ("a.yml", "en:\n  a: b\n", f"{bcp_47}:"),
+        ("a.xliff", XLIFF_2, f'trgLang="{bcp_47}"'),
+    ):
+        assert expected in capitalised(name, text, target=target)[0]
+    assert command.default_output(Path("app_en.arb"), "en", target).name == f"app_{posix}.arb"
+    folder = command.default_output(Path("values/strings.xml"), "en", target).parent
+    assert folder.name == f"values-{android}"
+
+
 class TestCommand:
     @pytest.fixture
     def run(self, tmp_path, monkeypatch):

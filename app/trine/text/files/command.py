@@ -11,6 +11,7 @@ from rich.progress import Progress
 
 from trine.errors import InvalidInput
 from trine.runtime.sessions import Runtime
+from trine.text.files.codes import android_qualifier, spelt
 from trine.text.files.translation import MOST_BYTES, FileJob, Report
 from trine.text.files.work import File
 from trine.text.job import Job
@@ -30,15 +31,16 @@ def default_output(path: Path, source: str, target: str) -> Path:
     """Where each ecosystem looks: de.json, app_de.arb, de/app.json, de.lproj or values-de."""
     if path.suffix.lower() == ".pot":
         return path.with_name(f"{target}.po")
+    if path.suffix.lower() == ".arb":
+        source, target = spelt(source, "_"), spelt(target, "_")
     code = re.escape(source)
     if (
         name := re.sub(rf"(?i)(^|[._-]){code}(?=\.\w+$)", rf"\g<1>{target}", path.name)
     ) != path.name:
         return path.with_name(name)
     folder = path.absolute().parent
-    android = "values-" + re.sub(r"[-_](\w\w)$", lambda region: f"-r{region[1].upper()}", target)
     for pattern, other in (
-        (rf"values(-{code})?", android),
+        (rf"values(-{code})?", f"values-{android_qualifier(target)}"),
         (rf"({code}|Base)\.lproj", f"{target}.lproj"),
         (code, target),
     ):

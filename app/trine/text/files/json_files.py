@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from trine.errors import listing
+from trine.text.files.codes import spelt
 from trine.text.files.trees import TreeMerge
 from trine.text.files.work import File, Order, Work
 
@@ -16,7 +17,7 @@ def read(order: Order) -> Work:
     if type(out) is not type(source):
         raise base.fault(f"does not have the shape of {order.file.name}")
     if "@@locale" in source and isinstance(source, dict):
-        source["@@locale"] = order.target.replace("-", "_")
+        source["@@locale"] = spelt(order.target, "_")
     extension = order.file.name == "messages.json" and all(
         isinstance(each, dict) and "message" in each
         for each in (source.values() if isinstance(source, dict) else [None])

@@ -7,6 +7,7 @@ from functools import partial
 import polib
 
 from trine.text import plurals
+from trine.text.files.codes import spelt
 from trine.text.files.work import Entry, File, Order, Work, interleaved
 from trine.text.markup.reader import Source
 from trine.text.spec import language
@@ -93,8 +94,7 @@ def _set_header(catalogue: polib.POFile, file: File, target: str) -> list[int | 
     if language(header.get("Language", "")) != language(target):
         if header.get("Language") and len(catalogue):
             raise file.fault(f"its language is {header['Language']}, and not {target}")
-        code, _, region = target.replace("-", "_").partition("_")
-        header["Language"] = f"{code}_{region.upper()}" if region else code
+        header["Language"] = spelt(target, "_")
     header["Content-Type"] = "text/plain; charset=UTF-8"
     if not (found := FORMS.search(header.get("Plural-Forms", ""))):
         catalogue.metadata_is_fuzzy = False

@@ -8,6 +8,7 @@ from lxml import etree
 
 from trine.text import plurals
 from trine.text.files import xml_files as xml
+from trine.text.files.codes import spelt
 from trine.text.files.work import Entry, File, Order, Work
 from trine.text.files.xml_files import Element
 from trine.text.markup.reader import Source
@@ -69,7 +70,7 @@ def _set_language(root: Element, file: File, order: Order) -> bool:
         raise file.fault(f"its target language is {min(others)}, and not {order.target}")
     for holder in holders:
         if language(holder.get(name, "")) != language(order.target):
-            holder.set(name, order.target)
+            holder.set(name, spelt(order.target, "-"))
     return bool(others)
 
 

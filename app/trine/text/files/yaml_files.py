@@ -9,6 +9,7 @@ from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, ScalarString
 
+from trine.text.files.codes import spelt
 from trine.text.files.trees import TreeMerge
 from trine.text.files.work import File, Order, Work
 from trine.text.spec import language
@@ -40,7 +41,7 @@ def read(order: Order) -> Work:
     messages = source[root]
     if out is source:
         comment = source.ca.items.pop(root, None)
-        root = _spelt(order.target)
+        root = spelt(order.target, "_" if "_" in order.target else "-")
         source.clear()
         source[root] = messages
         source.ca.items.update({root: comment} if comment else {})
@@ -50,10 +51,6 @@ def read(order: Order) -> Work:
         out[root] = messages
     merge.merge(messages, out[root])
     return work
-
-
-def _spelt(code: str) -> str:
-    return re.sub(r"[-_]\w\w$", lambda region: region[0].upper(), code)
 
 
 def _language_key(tree: CommentedMap, code: str) -> str | None:
