@@ -4,7 +4,15 @@ import json
 
 import pytest
 
+from trine.errors import InvalidInput
+from trine.runtime.bundle import BUNDLED, Bundle
+from trine.runtime.registry import Registry
+from trine.text.job import Job
+from trine.text.markup.reader import Source
+from trine.text.routes import Router
+from trine.text.schemas import TranslateOptions
 from trine.text.sentence.spelling import GAP, respell
+from trine.text.translator import Translator
 
 
 @pytest.mark.parametrize(
@@ -108,3 +116,18 @@ class TestRoute:
         assert len(events) > 10 and last[0] == "event: done"
         assert joined == [each["text"] for each in json.loads(last[1])["translations"]]
         assert joined == await translate(client, texts)
+
+
+def test_rival_models_of_another_language_do_not_stop_detection(tmp_path):
+    bundled = Bundle.read(BUNDLED / "everyday-en-de")
+    spec = bundled.manifest.spec | {"directions": [{"source": "fr", "target": "de", "prefix": []}]}
+    manifest = bundled.manifest.model_copy(update={"spec": spec})
+    rivals = [Bundle(tmp_path / name, manifest) for name in ("one", "two")]
+    router = Router(Registry(map(Translator, [bundled, *rivals])), {})
+
+    def model_for(text):
+        return Job(router, [Source.read(text)], TranslateOptions(source="auto", target="de")).model
+
+    assert model_for("I do not think that he will come today.") == "everyday-en-de"
+    with pytest.raises(InvalidInput, match="name one of: one, two"):
+        model_for("Je ne pense pas qu'il viendra aujourd'hui.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from trine.errors import InvalidInput, listing
 from trine.runtime.registry import Registry
@@ -13,7 +13,7 @@ from trine.text.sentence.words import Voice
 from trine.text.spec import Direction, language, tag
 from trine.text.translator import Translator
 
-AUTO, PIVOT = "auto", "en"
+AUTO, PIVOT, NO_LANGUAGE = "auto", "en", "und"
 SURE, UNSURE = 0.9, 0.5
 FEWEST_LETTERS = 25  # below this, a detector's certainty means little
 
@@ -48,23 +48,38 @@ class Router:
         if options.source != AUTO:
             return [self.route(options.source, options)] * len(texts)
         sources = {each.source for model in self._models(options) for each in model.directions}
-        known = {each: route for each in sources if (route := self._find(each, options))}
+        known = {each for each in sources if self._hops(each, options)}
         if not known:
             raise self._refusal("any language", options)
         target = language(options.target)
-        known[target] = Route(target, ())
+        known.add(target)
+
+        @cache  # only detected languages get one, since choosing a model can be refused
+        def route_from(source: str) -> Route:
+            return (
+                Route(source, ())
+                if source in (target, NO_LANGUAGE)
+                else self.route(source, options)
+            )
+
+        def detected(sample: str, place: str) -> Route:
+            source, sure = self._detected(sample, known, options, place)
+            route = route_from(source)
+            doubt = f"language: taken to be {source}, on little evidence; name `source` if not"
+            return route if sure else Route(source, route.legs, (*route.notes, doubt))
+
         samples = [_prose(tokens) for tokens in texts]
         if one_language:
-            return [self._detected(" ".join(samples), known, options, "file")] * len(texts)
-        return [
-            self._detected(sample, known, options, f"text[{at}]")
-            for at, sample in enumerate(samples)
-        ]
+            return [detected(" ".join(samples), "file")] * len(texts)
+        return [detected(sample, f"text[{at}]") for at, sample in enumerate(samples)]
 
     def route(self, source: str, options: TranslateOptions) -> Route:
-        if route := self._find(source, options):
-            return route
-        raise self._refusal(source, options)
+        if not (hops := self._hops(source, options)):
+            raise self._refusal(source, options)
+        legs = tuple(self._leg(*hop, options) for hop in hops)
+        names = " and ".join(leg.model.name for leg in legs)
+        notes = (f"pivot: translated through English, by {names}",) if legs[1:] else ()
+        return Route(source, legs, notes)
 
     def describe(self, routes: Sequence[Route], options: TranslateOptions) -> str:
         """The models that answer, joined by `+`."""
@@ -74,11 +89,12 @@ class Router:
         return "+".join(names) or options.model or "none"
 
     def _detected(
-        self, sample: str, known: dict[str, Route], options: TranslateOptions, place: str
-    ) -> Route:
+        self, sample: str, known: set[str], options: TranslateOptions, place: str
+    ) -> tuple[str, bool]:
+        """The likeliest known language, and whether there is evidence enough for it."""
         letters = sum(map(str.isalpha, sample))
         if not letters:
-            return Route("und", ())
+            return NO_LANGUAGE, True
         ranked = likeliest_languages(sample)
         best, certainty = ranked[0]
         foreign = sum(not each.isascii() for each in sample if each.isalpha()) > letters / 2
@@ -87,32 +103,25 @@ class Router:
         possible = [(code, chance) for code, chance in ranked if code in known]
         if not possible:
             raise InvalidInput("source: no loaded model's language can be detected; name it")
-        route = known[possible[0][0]]
-        if possible[0][1] > UNSURE:
-            return route
-        doubt = f"language: taken to be {route.source}, on little evidence; name `source` if not"
-        return Route(route.source, route.legs, (*route.notes, doubt))
+        return possible[0][0], possible[0][1] > UNSURE
 
-    def _find(self, source: str, options: TranslateOptions) -> Route | None:
-        if direct := self._leg(source, options.target, options):
-            return Route(source, (direct,))
-        if language(source) == language(options.target):
-            return None
-        first, second = self._leg(source, PIVOT, options), self._leg(PIVOT, options.target, options)
-        if not first or not second:
-            return None
-        note = f"pivot: translated through English, by {first.model.name} and {second.model.name}"
-        return Route(source, (first, second), (note,))
+    def _hops(self, source: str, options: TranslateOptions) -> list[tuple[str, str]]:
+        """The pair itself, or else two through English. Empty if no models have them."""
+        ways = [[(source, options.target)]]
+        if language(source) != language(options.target):
+            ways.append([(source, PIVOT), (PIVOT, options.target)])
+        return next((way for way in ways if all(self._able(*hop, options) for hop in way)), [])
 
     def _models(self, options: TranslateOptions) -> list[Translator]:
         if options.model:
             return [self._registry.select(Translator, options.model)]
         return self._registry.all(Translator)
 
-    def _leg(self, source: str, target: str, options: TranslateOptions) -> Leg | None:
-        able = [model for model in self._models(options) if model.direction(source, target)]
-        if not able:
-            return None
+    def _able(self, source: str, target: str, options: TranslateOptions) -> list[Translator]:
+        return [model for model in self._models(options) if model.direction(source, target)]
+
+    def _leg(self, source: str, target: str, options: TranslateOptions) -> Leg:
+        able = self._able(source, target, options)
         pairs = tag(f"{source}-{target}"), f"{language(source)}-{language(target)}"
         names = [self._configured[pair] for pair in pairs if pair in self._configured]
         chosen = [model for model in able if model.name in names[:1]] or preferred(able)
