@@ -238,6 +238,27 @@ class TestCommand:
         tree = json.loads(out.read_text())
         assert (tree["title"], tree["mine"], tree["days"][1]) == ("Daheim", "bleibt", "Dienstag")
 
+    @pytest.mark.parametrize(
+        ("suffix", "frame", "new"),
+        [
+            ("json", '{"a":   "b"%s}', ', "limit": 7'),
+            ("yml", "a:   b\n%s", "limit: 7\n"),
+            ("strings", '"a" = "b";%s', '"limit" = "";'),
+            (
+                "xml",
+                "<resources><string name='a'>b</string>%s</resources>",
+                '<string name="limit">@string/a</string>',
+            ),
+        ],
+    )
+    def test_a_rerun_adds_keys_that_need_no_translation(self, run, suffix, frame, new):
+        source, out = Path(f"a.en.{suffix}"), Path(f"a.de.{suffix}")
+        for file in (source, out):
+            file.write_text(frame % "")
+        assert run(source).exit_code == 0 and out.read_text() == frame % ""
+        source.write_text(frame % new)
+        assert run(source).exit_code == 0 and "limit" in out.read_text()
+
     def test_no_failure_costs_a_file(self, run, monkeypatch):
         Path("a.md").write_text("I am tired.\n\nTom is here.\n")
         Path("a.de.md").write_text("Meine Worte.\n")

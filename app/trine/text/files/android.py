@@ -33,6 +33,7 @@ def read(order: Order) -> Work:
             continue
         new = not order.existing or _key(element) not in present
         if _key(element) not in present:
+            work.grown = True
             for each in (*comments, element):
                 last = present[_key(element)] = xml.insert_copy(out, last, each)
         last, comments = present[_key(element)], []

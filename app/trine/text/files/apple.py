@@ -40,7 +40,10 @@ def read(order: Order) -> Work:
         joined = "".join(x if not at or x[0].isspace() else f"\n{x}" for at, x in enumerate(blocks))
         return base.like(joined + rest)
 
-    work, values = Work(write), {each.key: each.value for each in source}
+    work, values = (
+        Work(write, grown=len(out) > len(existing)),
+        {each.key: each.value for each in source},
+    )
     kept = {each.key for each in existing if each.value}
     for each in out:
         if each.key in kept:

@@ -70,7 +70,7 @@ def translate_file(
     content, report = work.finish()
     if (read_file(out) if out.exists() else None) != before:
         raise InvalidInput(f"{out} was edited meanwhile, and is left as it is; run this again")
-    if overwrite or not before or report.translated or report.review:
+    if overwrite or not before or work.grown or report.translated or report.review:
         _replace(out.resolve(), content)
     return report
 

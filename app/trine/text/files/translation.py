@@ -64,6 +64,10 @@ class FileJob:
         sources = [entry.source for entry in self._work.entries]
         self.job = Job(router, sources, options, one_language=True)
 
+    @property
+    def grown(self) -> bool:
+        return self._work.grown
+
     def finish(self) -> tuple[bytes, Report]:
         """After `job` has run."""
         work, doubts = self._work, list[tuple[float, Review]]()

@@ -42,11 +42,13 @@ class TreeMerge:
         counts = self._pluralise(source) if isinstance(source, dict) else {}
         keys = self.own_keys(source) if isinstance(source, dict) else list(range(len(source)))
         added = self._add_missing(source, out, keys)
+        self.work.grown |= bool(added) or out is source
         for key in keys:
             value, name = source[key], f"{path}.{key}" if path else str(key)
             if isinstance(source, dict) and not self.is_message(source, key):
                 continue
             if out is source or key in added or out[key] is None or out[key] == "":
+                self.work.grown |= out[key] != value
                 out[key] = value
                 if isinstance(value, str) and value and not SYMBOL.fullmatch(value):
                     text = Source.read(str(value), count=counts.get(key))

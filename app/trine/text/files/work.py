@@ -60,6 +60,7 @@ class Work:
     write: Callable[[], bytes]
     entries: list[Entry] = field(default_factory=list)
     kept: int = 0  # translations that were there already
+    grown: bool = False  # whether it gained something, even if that needs no translation
     changed: dict[str, str] = field(default_factory=dict)  # by key: kept, for another source
 
 

@@ -100,7 +100,7 @@ def _graft(source: Element, out: Element, work: Work) -> None:
     last = (out[-1] if len(out) else None) if first is None else first.getprevious()
     for key, element in children(source):
         if key not in present:
-            last = xml.insert_copy(out, last, element)
+            last, work.grown = xml.insert_copy(out, last, element), True
             etree.strip_elements(last, "{*}target")
             continue
         last = present[key]
