@@ -268,7 +268,7 @@ class TestCommand:
         assert "has 1 passages" in str(run("a.md").exception)
         assert "de.json: is not valid JSON" in str(run("en.json").exception)
         assert "would be lost" in str(run("en.json --out en.json").exception)
-        monkeypatch.setattr(command.os, "fsync", lambda _: 1 / 0)
+        monkeypatch.setattr("os.fsync", lambda _: 1 / 0)
         assert isinstance(run("en.yml").exception, ZeroDivisionError)
         assert {path: path.read_bytes() for path in Path().iterdir()} == files
 

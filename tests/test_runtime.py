@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 
+import polars as pl
 import pytest
 
 from trine.errors import DeviceUnavailable, InvalidBundle
 from trine.runtime.bundle import BUNDLED, Bundle, assembling, bundle_folders
 from trine.runtime.cpus import usable_cpus
+from trine.runtime.result_tables import write_table
 from trine.runtime.sessions import Runtime, cuda_fault
 from trine.settings import Settings
 from trine.shelf import Shelf
@@ -87,3 +89,14 @@ def test_a_users_files_are_never_replaced(tmp_path):
     with pytest.raises(InvalidBundle, match=r"notes\.txt"), assembling(bundle):
         pass
     assert (bundle / "notes.txt").read_text() == "keep me"
+
+
+def test_a_table_is_replaced_whole_or_not_at_all(tmp_path):
+    (out := tmp_path / "out[1].csv").write_text("earlier")
+    out.chmod(0o600)
+    (tmp_path / ".out[1].csv.1.partial").write_text("left by a kill")
+    with pytest.raises(pl.exceptions.ComputeError):
+        write_table(pl.DataFrame({"nested": [[1]]}), out)
+    assert out.read_text() == "earlier" and list(tmp_path.iterdir()) == [out]
+    write_table(pl.DataFrame({"a": [1]}), out)
+    assert out.read_text() == "a\n1\n" and out.stat().st_mode & 0o777 == 0o600

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import Any
 import torch
 
 from trine.errors import InvalidBundle
+from trine.runtime.replacing import replacing
 from trine_training.optimizers import optimizers_for
 from trine_training.options import Run
 from trine_training.recipe import Objective, Recipe
@@ -51,17 +51,10 @@ class TrainingState[Network: torch.nn.Module]:
         return {"network": self.network, "averaged": self.averaged, "best": self.best, **optimizers}
 
     def save(self) -> None:
-        """Replace the file in one move, so that a kill leaves the previous checkpoint whole."""
         contents: dict[str, Any] = {name: part.state_dict() for name, part in self._parts().items()}
         contents |= {"format_version": FORMAT_VERSION, "progress": asdict(self.progress)}
-        path = self._path
-        partial = path.with_name(f".{path.name}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with replacing(self._path) as file:
             torch.save(contents | self._identity, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
 
     def _restore(self, contents: dict[str, Any]) -> None:
         with _reading(self._path):

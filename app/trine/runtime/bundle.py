@@ -14,6 +14,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from trine.errors import InvalidBundle, explain, listing
+from trine.runtime.replacing import replacing
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -144,9 +145,8 @@ def seal(folder: Path, manifest: Manifest) -> Bundle:
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
-    partial = folder / f".{MANIFEST}"
-    partial.write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-    partial.replace(folder / MANIFEST)
+    with replacing(folder / MANIFEST) as file:
+        file.write(f"{manifest.model_dump_json(indent=1)}\n".encode())
 
 
 def check_replaceable(destination: Path) -> None:

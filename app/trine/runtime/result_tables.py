@@ -8,6 +8,7 @@ import polars.selectors as cs
 
 from trine.errors import InvalidInput
 from trine.runtime.arrays import Array
+from trine.runtime.replacing import replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
@@ -27,14 +28,17 @@ def check_destination(out: Path, *inputs: Path | None) -> None:
 
 
 def write_table(table: pl.DataFrame, out: Path) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if (separator := SEPARATORS.get(out.suffix.lower())) is None:
-        table.write_parquet(out)
-        return
-    # A spreadsheet would run text such as =SUM(A1), unless an apostrophe leads it.
+    with replacing(out.resolve()) as file:
+        if separator := SEPARATORS.get(out.suffix.lower()):
+            _without_formulas(table).write_csv(file, separator=separator)
+        else:
+            table.write_parquet(file)
+
+
+def _without_formulas(table: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet would run text such as =SUM(A1), unless an apostrophe leads it."""
     for name in table.select(cs.string()).columns:
         cell = pl.col(name)
         risky = cell.str.contains(r"^[=+\-@\t\r].") & cell.cast(pl.Float64, strict=False).is_null()
         table = table.with_columns(pl.when(risky).then("'" + cell).otherwise(cell).alias(name))
-    table = table.rename(lambda name: f"'{name}" if name[0] in "=+-@" else name)
-    table.write_csv(out, separator=separator)
+    return table.rename(lambda name: f"'{name}" if name[0] in "=+-@" else name)

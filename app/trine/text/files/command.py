@@ -1,15 +1,14 @@
 """`trine translate`: a file on disk, with no server."""
 
 import asyncio
-import os
 import re
-import shutil
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
 from trine.errors import InvalidInput
+from trine.runtime.replacing import replacing
 from trine.runtime.sessions import Runtime
 from trine.text.files.codes import android_qualifier, spelt
 from trine.text.files.translation import MOST_BYTES, FileJob, Report
@@ -71,7 +70,8 @@ def translate_file(
     if (read_file(out) if out.exists() else None) != before:
         raise InvalidInput(f"{out} was edited meanwhile, and is left as it is; run this again")
     if overwrite or not before or work.grown or report.translated or report.review:
-        _replace(out.resolve(), content)
+        with replacing(out.resolve()) as file:
+            file.write(content)
     return report
 
 
@@ -82,20 +82,6 @@ async def _run(job: Job) -> None:
         async for done in job.progress(64, 512):
             bar.update(task, completed=done)
         bar.update(task, completed=job.sentences or 1)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, partial)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def summary(report: Report, out: Path, *, everything: bool) -> str:
