@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import threading
 
 import polars as pl
 import pytest
 
+from trine.catalog import load_model
 from trine.errors import DeviceUnavailable, InvalidBundle
 from trine.runtime.bundle import BUNDLED, Bundle, assembling, bundle_folders
 from trine.runtime.cpus import usable_cpus
@@ -100,3 +102,12 @@ def test_a_table_is_replaced_whole_or_not_at_all(tmp_path):
     assert out.read_text() == "earlier" and list(tmp_path.iterdir()) == [out]
     write_table(pl.DataFrame({"a": [1]}), out)
     assert out.read_text() == "a\n1\n" and out.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["everyday-en-de", "everyday-en", "enzymes"])
+def test_a_failed_warm_up_leaves_no_thread(name, monkeypatch):
+    monkeypatch.setattr("trine.text.engine.Batch.step", lambda *_, **__: 1 / 0)
+    before = set(threading.enumerate())
+    with pytest.raises(ZeroDivisionError):
+        load_model(BUNDLED / name, Runtime())
+    assert not [each for each in set(threading.enumerate()) - before if name in each.name]

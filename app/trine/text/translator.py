@@ -11,6 +11,7 @@ from trine.text.search import Sentence
 from trine.text.sessions import TransformerSessions
 from trine.text.spec import Direction, TranslatorSpec, language, tag
 from trine.text.tokenizer import Tokenizer
+from trine.text.warming import warm_engine
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,11 @@ class Translator(Model):
         self.tokenizer = Tokenizer.read(self.bundle.folder)
         sessions = TransformerSessions(self.bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
-        self.queue = Engine(sessions, runtime.workers, self.name)
-        for beams, count in ((1, 1), (2, 1), (2, 2 * runtime.workers)):  # each lane
-            warm_up = Sentence([self.spec.architecture.end_token], beams, longest_output=3)
-            self.queue.submit([warm_up] * count).result()
+        lanes = (
+            [Sentence([self.spec.architecture.end_token], beams, longest_output=3)] * count
+            for beams, count in ((1, 1), (2, 1), (2, 2 * runtime.workers))
+        )
+        self.queue = warm_engine(sessions, runtime.workers, self.name, lanes)
         return self
 
     def example(self) -> Example:

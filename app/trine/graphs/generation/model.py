@@ -15,6 +15,7 @@ from trine.text.engine import Engine
 from trine.text.generation.writing import draw
 from trine.text.search import Script, Sentence
 from trine.text.sessions import TransformerSessions
+from trine.text.warming import warm_engine
 
 MOST_TOKENS = 2_000_000  # in a request
 
@@ -54,8 +55,8 @@ class GraphGenerator(Model):
         self.spec = bundle.spec(GeneratorSpec)
         sessions = TransformerSessions(bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
-        self.queue = Engine(sessions, runtime.workers, self.name)
-        self.queue.submit([Sentence([], 1, 1, script=Script([START], lambda _: END))]).result()
+        shortest = Sentence([], 1, 1, script=Script([START], lambda _: END))
+        self.queue = warm_engine(sessions, runtime.workers, self.name, [[shortest]])
 
     def example(self) -> Example:
         return Example(path="/v1/graphs/generate", body={"model": self.name, "seed": 7})

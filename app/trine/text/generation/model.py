@@ -16,6 +16,7 @@ from trine.text.job import INLINE_CHARACTERS
 from trine.text.search import Script, Sentence
 from trine.text.sessions import TransformerSessions
 from trine.text.spec import TOKENIZER, LanguageSpec
+from trine.text.warming import warm_engine
 
 
 def windows(tokens: list[int], context: int) -> Iterator[Sentence]:
@@ -42,9 +43,8 @@ class LanguageModel(Model):
         self.vocabulary = Vocabulary((bundle.folder / TOKENIZER).read_bytes())
         sessions = TransformerSessions(bundle.folder, self.spec.architecture, runtime)
         self.device, self.precision = sessions.device, sessions.precision
-        self.queue = Engine(sessions, runtime.workers, self.name)
-        for count in (1, 2 * runtime.workers):  # each lane
-            self.queue.submit(self._windows([""] * count)[0]).result()
+        lanes = (self._windows([""] * count)[0] for count in (1, 2 * runtime.workers))
+        self.queue = warm_engine(sessions, runtime.workers, self.name, lanes)
 
     def example(self) -> Example:
         return Example(path="/v1/text/generate", body={"model": self.name, "prompt": "", "seed": 7})
