@@ -8,8 +8,9 @@ import threading
 import polars as pl
 import pytest
 
+from tests.commands import trine
 from trine.catalog import load_model
-from trine.errors import DeviceUnavailable, InvalidBundle
+from trine.errors import DeviceUnavailable, InvalidBundle, InvalidInput
 from trine.runtime.bundle import BUNDLED, Bundle, assembling, bundle_folders
 from trine.runtime.cpus import usable_cpus
 from trine.runtime.result_tables import write_table
@@ -111,3 +112,19 @@ def test_a_failed_warm_up_leaves_no_thread(name, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         load_model(BUNDLED / name, Runtime())
     assert not [each for each in set(threading.enumerate()) - before if name in each.name]
+
+
+def test_predict_runs_in_the_configured_precision(tmp_path, monkeypatch):
+    (lines := tmp_path / "lines.txt").write_text("I am tired.\n")
+    for precision in ("int8", "fp32"):
+        monkeypatch.setenv("TRINE_PRECISION", precision)
+        trine("predict everyday-en", lines, "--device cpu --out", tmp_path / f"{precision}.csv")
+    assert (tmp_path / "int8.csv").read_text() != (tmp_path / "fp32.csv").read_text()
+
+
+@pytest.mark.parametrize("name", ["cora-links", "rotated-digits", "everyday-en", "mutag"])
+def test_only_node_models_take_edges(name, tmp_path):
+    (file := tmp_path / "edges.csv").write_text("source,target\n0,1\n")
+    for words in (["predict", "--out", tmp_path / "out.csv"], ["evaluate"]):
+        with pytest.raises(InvalidInput, match="leave out --edges"):
+            trine(*words, name, file, "--edges", file)

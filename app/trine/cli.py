@@ -29,6 +29,8 @@ Models = Annotated[
     Path | None,
     typer.Option(file_okay=False, help="A folder of bundles. Default: your data folder."),
 ]
+Device = Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")]
+Offline = Annotated[bool | None, typer.Option("--offline", help="Do not pull T5-small.")]
 
 
 def settings_with(**options: Any) -> Settings:
@@ -50,11 +52,12 @@ def serve(
     host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help="Default: 8000.")] = None,
     models: Models = None,
-    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
-    offline: Annotated[bool | None, typer.Option("--offline", help="Do not pull T5-small.")] = None,
+    device: Device = None,
+    offline: Offline = None,
     threads: Annotated[int | None, typer.Option(help="Default: the usable CPUs.")] = None,
     precision: Annotated[
-        PrecisionChoice | None, typer.Option(help="Of translators. Default: int8, fp16 on CUDA.")
+        PrecisionChoice | None,
+        typer.Option(help="Of text models and graph generators. Default: int8, fp16 on CUDA."),
     ] = None,
 ) -> None:
     """Serve the bundled models and your own. Each option is also a TRINE_* variable."""
@@ -92,13 +95,12 @@ def translate(
     model: Annotated[str | None, typer.Option(help="Default: the pair's best.")] = None,
     beams: Annotated[int, typer.Option(help="More is slower, and often better.")] = 1,
     models: Models = None,
-    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
-    offline: Annotated[bool | None, typer.Option("--offline", help="Do not pull T5-small.")] = None,
+    device: Device = None,
+    offline: Offline = None,
 ) -> None:
     """Translate a document, locale file or subtitles. An existing output keeps what it has."""
     from trine.catalog import list_translators
     from trine.runtime.offload import switch_often
-    from trine.runtime.sessions import Runtime
     from trine.text.files import command
     from trine.text.files.glossaries import read_glossary
     from trine.text.routes import Router
@@ -109,7 +111,7 @@ def translate(
     given = {"source": source, "target": target, "model": model, "beams": beams}
     options = validated(TranslateOptions, {**given, "glossary": terms})
     out = out or command.default_output(file, source, target)
-    runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
+    runtime = settings.runtime()
     router = Router(list_translators(settings, None if model else target), settings.translators)
     switch_often()
     report = command.translate_file(router, runtime, file, out, options, overwrite=overwrite)
@@ -124,13 +126,14 @@ Edges = Annotated[
 ]
 
 
-def _opened(model: str, settings: Settings) -> tuple[Bundle, Runtime]:
+def _opened(model: str, edges: Path | None, settings: Settings) -> tuple[Bundle, Runtime]:
     from trine.catalog import find_bundle
-    from trine.runtime.sessions import Runtime
 
     bundle = find_bundle(model, settings.models)
+    if edges and not bundle.manifest.task.startswith("node"):
+        raise InvalidInput(f"{bundle.name} does {bundle.manifest.task}; leave out --edges")
     bundle.verify()
-    return bundle, Runtime.choose(settings.device, settings.threads)
+    return bundle, settings.runtime()
 
 
 @app.command()
@@ -140,7 +143,7 @@ def predict(
     out: Annotated[Path, typer.Option(dir_okay=False, help="A .csv, .tsv or .parquet file.")],
     edges: Edges = None,
     models: Models = None,
-    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+    device: Device = None,
 ) -> None:
     """Write a table with a row for each node, pair, graph, molecule, image or line of text."""
     from trine.catalog import load_model
@@ -150,7 +153,7 @@ def predict(
     from trine.text import evaluation as text
 
     check_destination(out, data, edges)
-    bundle, runtime = _opened(model, settings_with(models=models, device=device))
+    bundle, runtime = _opened(model, edges, settings_with(models=models, device=device))
     if bundle.manifest.task.startswith("image"):
         table = images.predict(load_model(bundle.folder, runtime), data)
     elif bundle.manifest.task in ("translation", "text-generation"):
@@ -179,14 +182,14 @@ def evaluate(
         str | None, typer.Option(help="Add the scores to the model's card, under this name.")
     ] = None,
     models: Models = None,
-    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+    device: Device = None,
 ) -> None:
     """Score a text or graph model on a file. Where `split` marks rows `test`, only those count."""
     from trine.graphs.files import command as graphs
     from trine.runtime.offload import switch_often
     from trine.text import evaluation as text
 
-    bundle, runtime = _opened(model, settings_with(models=models, device=device))
+    bundle, runtime = _opened(model, edges, settings_with(models=models, device=device))
     task, lines = bundle.manifest.task, None
     if task == "translation":
         switch_often()
@@ -235,7 +238,7 @@ def pull(
 @app.command()
 def doctor(
     models: Models = None,
-    device: Annotated[DeviceChoice | None, typer.Option(help="Default: auto.")] = None,
+    device: Device = None,
 ) -> None:
     """Report the device and CUDA's libraries, and check each model against the CPU."""
     from trine.doctor.report import examine

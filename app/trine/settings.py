@@ -1,12 +1,16 @@
 """The server's options. Each is also a `TRINE_*` environment variable."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from platformdirs import user_data_path
 from pydantic import BaseModel, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from trine.choices import DeviceChoice, PrecisionChoice
+
+if TYPE_CHECKING:
+    from trine.runtime.sessions import Runtime
 
 
 class Key(BaseModel, extra="forbid"):
@@ -30,3 +34,8 @@ class Settings(BaseSettings):
     rate_limit: PositiveInt | None = None  # requests a minute, for each key
     cors_origins: list[str] = Field(default_factory=list)
     timeout: float = Field(default=3600, gt=0, le=1e9)  # seconds
+
+    def runtime(self) -> Runtime:
+        from trine.runtime.sessions import Runtime  # ONNX Runtime is slow to import
+
+        return Runtime.choose(self.device, self.threads, self.precision)

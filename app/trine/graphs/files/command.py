@@ -69,8 +69,6 @@ def predict(bundle: Bundle, runtime: Runtime, path: Path, edges: Path | None) ->
     network = GraphNetwork(bundle.folder, spec, runtime, pooled=kind == "graph")
     if kind == "node":
         return _predict_nodes(network, spec, bundle.folder, path, edges)
-    if edges:
-        raise InvalidInput(f"{bundle.name} answers for whole graphs; leave out --edges")
     data = read_graphs(path)
     if data.molecules and not spec.molecules:
         raise InvalidInput(f"{bundle.name} was not trained on SMILES")
