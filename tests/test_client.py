@@ -35,6 +35,12 @@ def test_one_line_gives_an_httpx_client_over_the_app():
         assert http.post("/v1/graphs/nodes", json={"nodes": [0]}).status_code == 401
 
 
+def test_the_developers_variables_do_not_reach_the_app(monkeypatch):
+    monkeypatch.setenv("TRINE_API_KEY", "sesame")
+    with testing.http_client() as http:
+        assert http.get("/v1/models").status_code == 200
+
+
 def test_every_form_of_a_graph_gives_the_same_answer(client):
     graph = nx.relabel_nodes(nx.cycle_graph(4), {0: ("a", 1), 1: np.int64(7)})
     nx.set_node_attributes(graph, dict(zip(graph, np.array([0, 1, 2, 2]), strict=True)), "label")

@@ -6,11 +6,26 @@ import threading
 from typing import Any
 
 import httpx
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from trine.api.app import create_app
 from trine.settings import Settings
 
 URL = "http://trine.test"
+
+
+class _GivenSettings(Settings):
+    """A developer's `TRINE_*` variables must not change what a test sees."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        *_: Any,
+        **__: Any,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)
 
 
 class Transport(httpx.BaseTransport):
@@ -22,7 +37,7 @@ class Transport(httpx.BaseTransport):
     def __init__(self, **options: Any) -> None:
         self._no_models = tempfile.TemporaryDirectory()
         defaults: dict[str, Any] = {"models": self._no_models.name, "offline": True}
-        self._app = create_app(Settings(**defaults | options))
+        self._app = create_app(_GivenSettings(**defaults | options))
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
