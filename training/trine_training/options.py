@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -49,6 +49,11 @@ class Run:
         return out.with_name(f"{out.name}.checkpoint")
 
     @property
+    def trials(self) -> Path:
+        """The folder of its short runs' checkpoints."""
+        return self.checkpoint.with_suffix(".trials")
+
+    @property
     def seconds(self) -> float:
         """The whole command's budget. A run of exact steps has none."""
         if self.steps is not None:
@@ -58,6 +63,11 @@ class Run:
     @property
     def seconds_left(self) -> float:
         return self.started + self.seconds - time.monotonic()
+
+    def lasting(self, seconds: float) -> Run:
+        """A share of this run that starts now. A run of exact steps keeps them."""
+        minutes = None if self.steps else max(seconds, 0.01) / 60
+        return replace(self, minutes=minutes, started=time.monotonic())
 
     def while_time_lasts[Turn](self, turns: Iterable[Turn], spare: float = 0) -> Iterator[Turn]:
         """Yield the first turn, and then more while the budget has room for another and `spare`."""

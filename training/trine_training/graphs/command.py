@@ -25,13 +25,13 @@ from trine_training.graphs.networks import Design, Ensemble
 from trine_training.graphs.passing import Aggregation
 from trine_training.graphs.problem import Problem, Reading, pose
 from trine_training.graphs.report import final_scores, print_table
+from trine_training.graphs.runs import searching
 from trine_training.graphs.search import Trial, choose, ensemble_of, run_trial, search
 from trine_training.graphs.sparse import batch_of
 from trine_training.graphs.tracing import save_network
 from trine_training.options import Run
 
 AUTO = "auto"
-DEFAULT_MINUTES = 5.0
 COMPARED_NODES = 5000
 TASKS: dict[tuple[bool, bool], Task] = {  # by (pooled, numeric)
     (False, False): "node-classification",
@@ -93,17 +93,6 @@ def train_graphs(
 def _posed(data: Dataset, reading: Reading, choices: Choices, run: Run) -> Problem:
     edge_values = choices.layer == AUTO or LAYERS[choices.layer].uses_edge_values
     return pose(data, reading, run.seed, edge_values=edge_values)
-
-
-def searching(run: Run) -> Run:
-    if run.team.size > 1:
-        raise InvalidInput("graph models train in many short runs; start them without torchrun")
-    return with_default_minutes(run)
-
-
-def with_default_minutes(run: Run) -> Run:
-    unlimited = run.minutes is None and run.steps is None
-    return replace(run, minutes=DEFAULT_MINUTES) if unlimited else run
 
 
 def train(problem: Problem, choices: Choices, run: Run) -> Bundle:

@@ -21,9 +21,9 @@ from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
 from trine.runtime.sessions import Runtime
 from trine_training.export import export
-from trine_training.graphs.command import with_default_minutes
 from trine_training.graphs.likeness import erdos_renyi, likeness, undirected
 from trine_training.graphs.problem import as_written
+from trine_training.graphs.runs import with_default_minutes
 from trine_training.loop import fit
 from trine_training.options import Run
 from trine_training.text.bundling import compare, write_bundle

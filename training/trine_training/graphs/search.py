@@ -4,8 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from trine_training.graphs.judging import gain_of, validation_loss
 from trine_training.graphs.networks import Design, Ensemble, Network
 from trine_training.graphs.problem import Problem
 from trine_training.graphs.recipes import recipe_for
+from trine_training.graphs.runs import part_of
 from trine_training.loop import fit
 from trine_training.options import Run
 
@@ -47,8 +47,7 @@ def run_trial(problem: Problem, design: Design, run: Run, *, tested: bool = Fals
 
 def search(problem: Problem, designs: Sequence[Design], run: Run, reserve: float) -> list[Trial]:
     """The first design is the baseline. `reserve` seconds are left over."""
-    folder = run.checkpoint.with_suffix(".trials")
-    for stale in [] if run.resume else folder.glob("*.checkpoint"):
+    for stale in [] if run.resume else run.trials.glob("*.checkpoint"):
         stale.unlink()
     trials, took = list[Trial](), dict[Design, float]()
     torch.optim.SGD([torch.zeros(1)])  # the first takes seconds, which no trial should pay for
@@ -59,7 +58,7 @@ def search(problem: Problem, designs: Sequence[Design], run: Run, reserve: float
             break
         allowed = whole / 8 if not index else max(left / 3, min(left, whole / 4))
         began = time.monotonic()
-        trial_run = part_of(run, folder / f"{index} {design.name}", index, allowed)
+        trial_run = part_of(run, f"{index} {design.name}", index, allowed)
         trials.append(trial := run_trial(problem, design, trial_run, tested=not index))
         took[design] = time.monotonic() - began
         log.info("%s: validation loss %.3f after %d steps.", design.name, trial.loss, trial.steps)
@@ -72,12 +71,6 @@ def _plan(problem: Problem, designs: Sequence[Design], trials: list[Trial]) -> I
     for _ in range(MORE_TRIALS):
         tried = Counter(trial.network.design for trial in trials)
         yield min((each.network.design for each in choose(problem, trials)), key=tried.__getitem__)
-
-
-def part_of(run: Run, out: Path, index: int, seconds: float) -> Run:
-    minutes = None if run.steps else max(seconds, 0.01) / 60
-    seed = run.seed * 100 + index
-    return replace(run, out=out, minutes=minutes, seed=seed, started=time.monotonic(), quiet=True)
 
 
 def choose(problem: Problem, trials: Sequence[Trial]) -> list[Trial]:

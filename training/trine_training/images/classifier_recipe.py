@@ -1,7 +1,6 @@
 """`trine train image-classifier`."""
 
 import logging
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -92,12 +91,8 @@ def train_classifier(config: ClassifierConfig, run: Run) -> Bundle:
     results: dict[NetworkName, Trained[ImageNetwork]] = {}
     for kind in kinds:
         share = 1 if kind == kinds[-1] else 0.3  # a plain CNN's step costs under half as much
-        own = replace(
-            run,
-            out=run.checkpoint.with_suffix(f".{kind}") if kinds[1:] else run.out,
-            minutes=None if run.steps else max(share * (run.seconds_left - reserve), 0.1) / 60,
-            started=time.monotonic(),
-        )
+        out = run.checkpoint.with_suffix(f".{kind}") if kinds[1:] else run.out
+        own = replace(run.lasting(share * (run.seconds_left - reserve)), out=out)
         results[kind] = fit(ClassifierRecipe(images.spec(kind), config.channels, images, own), own)
         log.info("%s: validation loss %.3f.", kind, results[kind].loss)
     kind = min(results, key=lambda each: results[each].loss)

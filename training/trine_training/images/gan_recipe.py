@@ -1,6 +1,5 @@
 """`trine train gan`."""
 
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -120,13 +119,11 @@ def train_gan(config: GanConfig, run: Run) -> Bundle:
 def train_judge(images: ImageSet, run: Run) -> Judge:
     """It gets a fifteenth of the time, and a checkpoint, so a resumed run keeps its yardstick."""
     share = replace(
-        run,
+        run.lasting(run.seconds / 15),
         out=run.checkpoint.with_suffix(".judge"),
-        minutes=None if run.steps else run.seconds / 900,
         steps=run.steps and min(run.steps, 2000),
         optimizer="adamw",
         learning_rate=None,
-        started=time.monotonic(),
     )
     return fit(JudgeRecipe(images, share), share).network
 

@@ -6,7 +6,6 @@ decoder shallow, since the decoder runs once for each token (Kasai et al. 2021).
 
 import json
 import logging
-import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import batched
@@ -69,8 +68,7 @@ def _taught(teacher: Translator, sentences: list[str], way: Pair, run: Run) -> l
 def _translate_into(file: Path, teacher: Translator, texts: list[str], way: Pair, run: Run) -> None:
     """Greedily: a budget buys three times the sentences that a beam would give."""
     done = _kept(file) if run.resume and file.exists() else []
-    minutes = None if run.steps else TEACHING_SHARE * run.seconds / 60
-    share = replace(run, minutes=minutes, started=time.monotonic())
+    share = run.lasting(TEACHING_SHARE * run.seconds)
     runtime = Runtime.choose("cpu" if run.device == "cpu" or cuda_fault() else "cuda")
     file.parent.mkdir(parents=True, exist_ok=True)
     with (

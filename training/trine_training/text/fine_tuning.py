@@ -62,9 +62,7 @@ def fine_tune(
 
     began, before = time.monotonic(), dict[str, float]()
     if run.team.leads:
-        share = replace(
-            run, minutes=None if run.steps else SCORING_SHARE * run.seconds / 60, started=began
-        )
+        share = run.lasting(SCORING_SHARE * run.seconds)
         before = score(base.bundle, Runtime.choose("cpu"), [way], parts.test, share, "before")
         log.info("Before: %s.", ", ".join(f"{name} {value:.4g}" for name, value in before.items()))
     scoring_seconds = time.monotonic() - began

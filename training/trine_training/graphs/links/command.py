@@ -17,12 +17,11 @@ from trine.runtime.bundle import Bundle
 from trine.runtime.sessions import Runtime
 from trine_training.calibration import logistic_fit
 from trine_training.export import Comparison, export, trace
-from trine_training.graphs.command import searching
 from trine_training.graphs.links.networks import LinkDesign
 from trine_training.graphs.links.problem import LinkProblem, pose_links
 from trine_training.graphs.links.recipes import AutoencoderRecipe, PairRecipe, area, balanced_loss
 from trine_training.graphs.problem import Reading
-from trine_training.graphs.search import part_of
+from trine_training.graphs.runs import part_of, searching
 from trine_training.graphs.sparse import batch_of
 from trine_training.graphs.tracing import save_network
 from trine_training.loop import fit
@@ -57,14 +56,13 @@ def train(
 ) -> Bundle:
     run = searching(run)
     design = design or (WITHOUT_FEATURES if problem.spec.signature_width else LinkDesign())
-    folder = run.checkpoint.with_suffix(".trials")
     reserve = min(8 + problem.train.size / 1e5, run.seconds / 3)
-    share = part_of(run, folder / "autoencoder", 0, 0.6 * (run.seconds_left - reserve))
+    share = part_of(run, "autoencoder", 0, 0.6 * (run.seconds_left - reserve))
     trained = fit(AutoencoderRecipe(problem, design, share), share)
     encoder = trained.network.encoder
     decoders: dict[str, nn.Module] = {"inner-product": trained.network.structure}
     if choice != "inner-product":
-        share = part_of(run, folder / "pair", 1, run.seconds_left - reserve)
+        share = part_of(run, "pair", 1, run.seconds_left - reserve)
         decoders["pair"] = fit(PairRecipe(problem, encoder, share), share).network
 
     validation, adjacency = problem.validation, Adjacency(problem.inputs.neighbours)
