@@ -1,6 +1,7 @@
 """Training graph models, and using them through the command line and the routes."""
 
 import json
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -13,8 +14,8 @@ from typer.testing import CliRunner
 from tests import tiny
 from trine.api.app import create_app
 from trine.cli import app as cli
-from trine.errors import InvalidInput
-from trine.graphs.files.readers import read_nodes
+from trine.errors import InvalidBundle, InvalidInput
+from trine.graphs.files.readers import read_graphs, read_nodes
 from trine.runtime.bundle import Bundle
 from trine.runtime.scores import auc
 from trine.settings import Settings
@@ -203,3 +204,18 @@ def test_auc_matches_scikit_learn_with_ties(classes):
     assert auc(probabilities, truth) == pytest.approx(
         roc_auc_score(truth, given, multi_class="ovr")
     )
+
+
+def test_other_edge_values_graph_values_or_direction_do_not_resume(tmp_path):
+    problem = pose(read_graphs(tiny.write_graph_lines(tmp_path / "g.jsonl")), Reading(), 0)
+    design, run = named("gcn", problem), Run(out=tmp_path / "m", steps=1, resume=True)
+    search.run_trial(problem, design, run)
+    raw, spec = problem.raw, problem.spec
+    for other in (
+        replace(problem, raw=replace(raw, edge_x=raw.edge_x + 1)),
+        replace(problem, raw=replace(raw, graph_x=raw.graph_x + 1)),
+        replace(problem, spec=spec.model_copy(update={"directed": True})),
+    ):
+        with pytest.raises(InvalidBundle, match="is not this run's"):
+            search.run_trial(other, design, run)
+    assert search.run_trial(problem, design, replace(run, steps=2)).steps

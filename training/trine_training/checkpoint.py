@@ -19,6 +19,7 @@ from trine_training.options import Run
 from trine_training.recipe import Objective, Recipe
 
 FORMAT_VERSION = 2  # 1 lacks the history
+INPUT = "input"  # a key that older checkpoints lack, even once they are resumed
 
 
 @dataclass
@@ -43,6 +44,8 @@ class TrainingState[Network: torch.nn.Module]:
             optimizers_for(each.learner, self.optimizer, recipe.tuning) for each in objectives
         ]
         self._identity = {"data": recipe.fingerprint, "optimizer": self.optimizer, "seed": run.seed}
+        if not saved or INPUT in saved:
+            self._identity[INPUT] = recipe.other_input
         if saved:
             self._restore(saved)
 

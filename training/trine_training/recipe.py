@@ -43,6 +43,7 @@ class Recipe[Network: nn.Module](ABC):
     network: Network  # on the training device
     tuning: Tuning
     fingerprint: str  # of the data; a checkpoint resumes only on the same
+    other_input: str = ""  # likewise, unless the checkpoint is too old to record it
     metric: str  # names what `validate` returns
 
     def objectives(self) -> list[Objective]:

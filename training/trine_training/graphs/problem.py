@@ -77,6 +77,12 @@ class Problem:
         return fingerprint(self.raw.x, self.raw.edges, self.targets, self.split.train)
 
     @cached_property
+    def other_input(self) -> str:
+        """What `fingerprint` leaves out, and cannot gain without disowning stored checkpoints."""
+        values = (b"" if each is None else each for each in (self.raw.edge_x, self.raw.graph_x))
+        return fingerprint(*values, bytes([self.spec.directed]))
+
+    @cached_property
     def moments(self) -> tuple[float, float]:
         """Of a numeric target, which networks learn standardised."""
         seen = self.targets[self.split.train].astype(np.float64)
