@@ -250,3 +250,9 @@ def test_a_first_edge_is_not_taken_for_a_header(tmp_path, id_column):
     edges.write_text("0 9 1\n1 2 5\n")
     with pytest.raises(InvalidInput, match=r"line 1.*no node has the id '9'"):
         read_nodes(nodes, edges, None)
+
+
+def test_a_blank_among_zeros_and_ones_is_unknown_unless_no_zero_is_written():
+    features = fit_features(table_of(member=[1, 1, 0, None], ticked=[1, None, 1, None]))
+    assert (features.fill, features.flagged) == ([1, 0], ["member"])
+    assert features.scaled(np.float32([[np.nan] * 2, [0, 1]])).tolist() == [[1, 0, 1], [0, 1, 0]]

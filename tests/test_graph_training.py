@@ -7,6 +7,7 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
@@ -21,6 +22,7 @@ from trine.runtime.scores import auc
 from trine.settings import Settings
 from trine_training.calibration import sharpness, softmax
 from trine_training.graphs import recipes, search
+from trine_training.graphs.command import Choices, train_nodes
 from trine_training.graphs.designs import named
 from trine_training.graphs.judging import finished
 from trine_training.graphs.layers import LAYERS
@@ -219,3 +221,18 @@ def test_other_edge_values_graph_values_or_direction_do_not_resume(tmp_path):
         with pytest.raises(InvalidBundle, match="is not this run's"):
             search.run_trial(other, design, run)
     assert search.run_trial(problem, design, replace(run, steps=2)).steps
+
+
+def test_a_checkpoint_without_flags_for_binary_blanks_resumes_again_and_again(tmp_path):
+    nodes, edges = tiny.write_people(tmp_path)
+    nodes.write_text(nodes.read_text().replace(",1,no", ",,no", 3))
+    run = Run(out=tmp_path / "m", steps=1)
+    problem = pose(read_nodes(nodes, edges, "churn"), replace(CHURN, binary_blanks=False), 0)
+    search.run_trial(problem, named("gcn", problem), run)
+    contents = torch.load(run.checkpoint)
+    del contents["input"]
+    torch.save(contents, run.checkpoint)
+    for steps, resume, flagged in ((2, True, []), (3, True, []), (1, False, ["member"])):
+        again = replace(run, steps=steps, resume=resume)
+        bundle = train_nodes(nodes, edges, CHURN, Choices(layer="gcn"), again)
+        assert bundle.manifest.spec["features"]["flagged"] == flagged

@@ -74,14 +74,20 @@ class TrainingState[Network: torch.nn.Module]:
 
 def resumed(run: Run) -> dict[str, Any]:
     """What the checkpoint holds that this run goes on from. Empty if it starts afresh."""
-    if not (run.resume and run.checkpoint.exists()):
-        return {}
-    with _reading(run.checkpoint):
-        contents: dict[str, Any] = torch.load(run.checkpoint, "cpu", weights_only=True)
+    return _loaded(run.checkpoint) if run.resume and run.checkpoint.exists() else {}
+
+
+def resumes_older(run: Run, first_trial: str | None) -> bool:
+    """Whether its checkpoint lacks `INPUT`. A run of trials gives a pattern of the first."""
+    paths = run.trials.glob(f"{first_trial}.checkpoint") if first_trial else [run.checkpoint]
+    return run.resume and any(path.exists() and INPUT not in _loaded(path) for path in paths)
+
+
+def _loaded(path: Path) -> dict[str, Any]:
+    with _reading(path):
+        contents: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
         if contents["format_version"] > FORMAT_VERSION:
-            raise InvalidBundle(
-                f"{run.checkpoint} was written by a newer Trine; upgrade to resume it"
-            )
+            raise InvalidBundle(f"{path} was written by a newer Trine; upgrade to resume it")
     return contents
 
 

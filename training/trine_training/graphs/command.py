@@ -17,6 +17,7 @@ from trine.graphs.stored import save_graph
 from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle, Task
 from trine.runtime.sessions import Runtime
+from trine_training.checkpoint import resumes_older
 from trine_training.export import Comparison, export
 from trine_training.graphs import designs
 from trine_training.graphs.batches import graphs_of
@@ -92,7 +93,8 @@ def train_graphs(
 
 def _posed(data: Dataset, reading: Reading, choices: Choices, run: Run) -> Problem:
     edge_values = choices.layer == AUTO or LAYERS[choices.layer].uses_edge_values
-    return pose(data, reading, run.seed, edge_values=edge_values)
+    older = resumes_older(run, "0 *" if choices.layer == AUTO else None)
+    return pose(data, replace(reading, binary_blanks=not older), run.seed, edge_values=edge_values)
 
 
 def train(problem: Problem, choices: Choices, run: Run) -> Bundle:

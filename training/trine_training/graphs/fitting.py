@@ -29,10 +29,12 @@ def fit_features(
     categorical: Sequence[str] = (),
     one_hot: Sequence[str] = (),
     named_rows: bool = True,
+    binary_blanks: bool = True,
 ) -> Features:
     """`drop` and `categorical` are the user's choices. `one_hot` names spread attributes.
 
-    With `named_rows`, each row is a thing of its own, which a column may identify.
+    With `named_rows`, each row is a thing of its own, which a column may identify. Without
+    `binary_blanks`, a blank among zeros and ones is 0.
     """
     columns = table.cells.columns
     dropped = {column: "by request" for name in drop if (column := table.find(name))}
@@ -77,14 +79,22 @@ def fit_features(
     )
     features.required += features.categories
     if not counts:
-        _fit_scaling(features, names, sample.take(numeric, axis=1), blanks[numeric])
+        sample = sample.take(numeric, axis=1)
+        binary = ((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=0)
+        _fit_scaling(features, names, sample, blanks[numeric], binary)
+        # Where no 0 is written, as in ticked boxes or sparse one-hot values, a blank is the 0.
+        unknown = binary & blanks[numeric] & (sample == 0).any(axis=0)
+        for at in np.flatnonzero(unknown & binary_blanks).tolist():
+            features.fill[at] = float(np.nanmedian(sample[:, at]).round())
+            features.flagged.append(names[at])
     return features
 
 
-def _fit_scaling(features: Features, names: list[str], values: Array, blanks: Array) -> None:
-    flags = ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+def _fit_scaling(
+    features: Features, names: list[str], values: Array, blanks: Array, binary: Array
+) -> None:
     mean, scale = [0.0] * len(names), [1.0] * len(names)
-    for at in np.flatnonzero(~flags).tolist():
+    for at in np.flatnonzero(~binary).tolist():
         column = values[:, at][~np.isnan(values[:, at])].astype(np.float64)
         features.fill[at] = float(np.median(column))
         typical, far = np.quantile(np.abs(column[column != 0]), [0.5, 0.99])
@@ -93,7 +103,7 @@ def _fit_scaling(features: Features, names: list[str], values: Array, blanks: Ar
             column = np.arcsinh(column / typical)
         mean[at], scale[at] = float(column.mean()), float(column.std()) or 1.0
         (features.flagged if blanks[at] else features.required).append(names[at])
-    if not flags.all():
+    if not binary.all():
         features.mean, features.scale = mean, scale
 
 

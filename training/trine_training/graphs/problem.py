@@ -39,6 +39,7 @@ class Reading:
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     directed: bool = False
+    binary_blanks: bool = True  # older checkpoints' networks have no inputs for their flags
 
     def check(self, tables: Sequence[Table]) -> None:
         for name in (*self.drop, *self.categorical):
@@ -118,6 +119,7 @@ def pose(data: Dataset, reading: Reading, seed: int, *, edge_values: bool = True
             categorical=reading.categorical,
             one_hot=data.categories,
             named_rows=named_rows,
+            binary_blanks=reading.binary_blanks,
         )
 
     nodes = fitted(data.nodes if pooled else data.nodes.without(*reserved), named_rows=not pooled)

@@ -1,6 +1,7 @@
 """`trine train links`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ from trine.graphs.stored import save_graph
 from trine.runtime.bundle import Bundle
 from trine.runtime.sessions import Runtime
 from trine_training.calibration import logistic_fit
+from trine_training.checkpoint import resumes_older
 from trine_training.export import Comparison, export, trace
 from trine_training.graphs.links.networks import LinkDesign
 from trine_training.graphs.links.problem import LinkProblem, pose_links
@@ -48,6 +50,7 @@ class Calibrated(nn.Module):
 def train_links(
     edges: Path, nodes: Path | None, reading: Reading, choice: DecoderChoice, run: Run
 ) -> Bundle:
+    reading = replace(reading, binary_blanks=not resumes_older(run, "autoencoder"))
     return train(pose_links(edges, nodes, reading, run.seed), choice, run)
 
 

@@ -108,6 +108,7 @@ def pose_links(edges: Path, nodes: Path | None, reading: Reading, seed: int) -> 
         data.nodes.without(data.nodes.find("split")),
         drop=reading.drop,
         categorical=reading.categorical,
+        binary_blanks=reading.binary_blanks,
     )
     width = 0 if features.places else SIGNATURE_WIDTH
     spec, ids = (
