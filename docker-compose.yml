@@ -17,6 +17,8 @@ x-environment: &environment
   TRINE_TIMEOUT:
   TRINE_OFFLINE:
   TRINE_TRANSLATORS:
+  TRINE_PRECISION:
+  TRINE_THREADS:
 
 services:
   trine:
