@@ -2,18 +2,19 @@
 
 import asyncio
 import base64
+import gc
 import io
 import json
-import multiprocessing
 import random
 import shutil
+import sys
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import httpx
 import numpy as np
 from PIL import Image
 
@@ -108,15 +109,19 @@ async def outcome(port: int, case: Case, *, hang_up: bool = False) -> str:
     return f"right {status}" if right else f"WRONG: {status} from {case.path}"
 
 
-def probe_liveness(port: int, seconds: float) -> list[float]:
-    """In its own process, so that the load's own delays do not count."""
-    times, end = [], time.monotonic() + seconds
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
-        while (began := time.monotonic()) < end:
-            client.get("/health/live").raise_for_status()
-            times.append(time.monotonic() - began)
-            time.sleep(0.1)
-    return times
+@asynccontextmanager
+async def probed(port: int) -> AsyncIterator[list[float]]:
+    """The seconds that each liveness probe took, from the start of the block to its end."""
+    command = sys.executable, "-m", "benchmarks.liveness", str(port)
+    probe = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    await probe.stdout.readline()
+    lines, times = asyncio.create_task(probe.stdout.read()), []
+    try:
+        yield times
+    finally:
+        probe.kill()  # raises if a probe has failed
+    times += map(float, (await lines).split())
+    await probe.wait()
 
 
 def swap(models: Path, version: str) -> None:
@@ -155,8 +160,7 @@ async def run(server: Server, mix: list, models: Path, seconds: float) -> None:
     capacity = counts.total() / 20
     print(f"Capacity with 64 clients: {capacity:.0f} requests/s, {dict(counts)}", flush=True)
     counts.clear()
-    with multiprocessing.Pool(1) as pool:
-        probed = pool.apply_async(probe_liveness, (server.port, seconds))
+    async with probed(server.port) as times:
         swapping, due = asyncio.create_task(swap_and_weigh()), loop.time()
         async with asyncio.TaskGroup() as group:
             for _ in range(int(2 * capacity * seconds)):
@@ -164,7 +168,7 @@ async def run(server: Server, mix: list, models: Path, seconds: float) -> None:
                 await asyncio.sleep(due - loop.time())
                 group.create_task(send(may_hang_up=True))
         swapping.cancel()
-        median, usual, worst = 1000 * np.quantile(probed.get(), [0.5, 0.99, 1])
+    median, usual, worst = 1000 * np.quantile(times, [0.5, 0.99, 1])
     print(f"At twice that for {seconds / 60:g} minutes: {dict(counts)}")
     print(f"Liveness: median {median:.0f} ms, 99th percentile {usual:.0f}, worst {worst:.0f}")
     print("Most MB in each tenth:", *(f"{max(x):.0f}" for x in np.array_split(memory, 10)))
@@ -182,5 +186,6 @@ def soak(data: Path, models: Path, minutes: float = 20) -> None:
             time.sleep(0.05)
         print(f"A replaced model served after {time.monotonic() - began:.1f} s")
         learn_answers(server, [case for case in everything if b"swapped" in case.content])
+        gc.freeze()  # a full collection here would pause the load, and then send it in a burst
         asyncio.run(run(server, mix, models, 60 * minutes))
     shutil.rmtree(models / "swapped")

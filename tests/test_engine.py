@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import arrays
 
 from tests import tiny
 from trine.runtime.sessions import Runtime
-from trine.text.arithmetic import quantize
 from trine.text.engine import Batch, Budget, Engine
+from trine.text.quantizing import quantize
 from trine.text.search import Sentence
 from trine.text.sessions import Decoder, TransformerSessions
 from trine.text.spec import TranslatorSpec
@@ -129,7 +129,8 @@ def test_an_abandoned_request_is_dropped_mid_sentence(tiny_t5, monkeypatch):
 
 @given(arrays(np.float32, (5, 16), elements=st.floats(-100, 100, width=32)))
 def test_quantised_pairs_cannot_saturate_sixteen_bits(matrix):
-    levels, steps = quantize(matrix)
+    transposed, steps = quantize(matrix)
+    levels = transposed.T
     pairs = levels.astype(int).reshape(5, -1, 2)
     worst = 255 * np.maximum(pairs.clip(min=0).sum(2), -pairs.clip(max=0).sum(2))
     assert worst.max() < 2**15

@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,13 +15,14 @@ from trine.runtime import metrics
 from trine.runtime.bundle import Stamp, stamp
 from trine.runtime.model import Model
 from trine.runtime.registry import Registry
-from trine.runtime.sessions import Runtime, turn_on
+from trine.runtime.sessions import turn_on
 from trine.settings import Settings
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0  # polling, since mounted volumes and network shares often send no events
 GRACE_SECONDS = 4.0  # a folder that is gone for less is being replaced
+LOADERS = 2  # at the start; more would raise the peak of memory
 
 
 class Shelf:
@@ -29,7 +31,7 @@ class Shelf:
     def __init__(self, settings: Settings) -> None:
         """Load and warm up every model. One that cannot be is reported, and the rest serve."""
         self._models = settings.models
-        self._runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
+        self._runtime = settings.runtime()
         self.registry = Registry([])
         self._tried: dict[str, tuple[Path, Stamp]] = {}
         self._gone_since: dict[str, float] = {}
@@ -38,7 +40,8 @@ class Shelf:
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="models-folder", daemon=True)
         catalog.pull_default_translator(settings)
-        self.refresh()
+        with ThreadPoolExecutor(min(LOADERS, self._runtime.workers)) as pool:
+            self.refresh(pool.map)
         try:
             catalog.check_configured(self.registry, settings)
         except InvalidInput:
@@ -58,7 +61,7 @@ class Shelf:
             with self._lock:
                 self._borrowed[registry] -= 1
 
-    def refresh(self) -> None:
+    def refresh(self, mapped: Callable[..., Iterable[None]] = map) -> None:
         folders = {folder.name: folder for folder in catalog.available(self._models)}
         for name, (folder, _) in list(self._tried.items()):
             if folder.is_dir() and folder.parent == self._models:
@@ -73,10 +76,11 @@ class Shelf:
                     self._publish(name, None)
                     log.info("Removed %s.", name, extra={"model": name})
             self._gone_since.pop(name, None)
-        for name, folder in folders.items():
-            if (found := (folder, stamp(folder))) != self._tried.get(name):
-                self._tried[name] = found
-                self._load(*found)
+        found = {name: (folder, stamp(folder)) for name, folder in folders.items()}
+        changed = {name: each for name, each in found.items() if each != self._tried.get(name)}
+        self._tried |= changed
+        largest_first = sorted(changed.values(), key=lambda each: -sum(x[2] for x in each[1]))
+        list(mapped(lambda each: self._load(*each), largest_first))
         self._close_unused()
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trine.api import problems
+from trine.api.pacing import Pacer
 from trine.errors import DeadlineExceeded, InvalidInput, Overloaded, TrineError
 from trine.logs import note_request, trace_of
 from trine.runtime import metrics
@@ -69,6 +70,7 @@ class Reply:
 class Gate:
     def __init__(self, app: ASGIApp, shelf: Shelf, settings: Settings, load: Load) -> None:
         self._app, self._shelf, self._settings, self._load = app, shelf, settings, load
+        self._pacer = Pacer()
         metrics.IN_PROGRESS.set_function(lambda: load.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -106,6 +108,8 @@ class Gate:
         try:
             with self._shelf.borrowed() as scope["trine.registry"]:
                 async with asyncio.timeout(seconds):
+                    if scope["method"] == "POST":
+                        await self._pacer.turn()
                     await self._app(scope, receive, reply.send)
         except TimeoutError:
             raise DeadlineExceeded(f"not answered within the deadline of {seconds:g} s") from None

@@ -33,7 +33,8 @@ def serve(settings: Settings) -> None:
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         gc.freeze()  # so that no collection walks the libraries' objects
-        gc.set_threshold(20_000)  # above what requests in progress hold
+        # Young objects are collected in small lots, and all objects seldom, to keep pauses short.
+        gc.set_threshold(5000, 1, 50)
         (listener := config.bind_socket()).listen(config.backlog)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener, *(listener.dup() for _ in range(LISTENERS - 1))])

@@ -20,6 +20,7 @@ from trine.choices import Device, DeviceChoice, PrecisionChoice
 from trine.errors import DeviceUnavailable
 from trine.runtime.arrays import Array
 from trine.runtime.cpus import usable_cpus
+from trine.runtime.offload import once
 from trine.runtime.onnx_graph import GraphWriter, MemoryModel
 
 log = logging.getLogger(__name__)
@@ -138,7 +139,7 @@ class Runtime:
         return options
 
 
-@cache
+@once
 def _register_arena() -> None:
     """One arena for all sessions. An arena never shrinks, so one each would add up their peaks."""
     memory = ort.OrtMemoryInfo(

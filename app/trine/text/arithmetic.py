@@ -3,7 +3,6 @@
 Values between these parts are always float32, because T5's residual stream outgrows float16.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -183,8 +182,8 @@ class Int8Arithmetic(FloatArithmetic):
         peak = op("ReduceMax", x if relu else op("Abs", x), [-1])
         peak = op("Relu", peak) if relu else peak
         activations = op("QuantizeLinear", op("Div", x, peak), unit, zero)
-        levels, steps = quantize(self.weights[name])
-        matrix = op.weight(f"{name}.levels", np.ascontiguousarray(levels.T))
+        levels, steps = self.weights.quantized(name)
+        matrix = op.weight(f"{name}.levels", levels)
         steps_name = op.weight(f"{name}.steps", steps)
         y = op("com.microsoft.MatMulIntegerToFloat", activations, matrix, unit, steps_name, zero)
         return y, peak
@@ -228,49 +227,18 @@ class SingleRowArithmetic(Int8Arithmetic):
     def factored(self, x: str, layer: str) -> tuple[str, str | None]:
         if layer != EMBEDDING:
             return super().factored(x, layer)
-        op, table = self.graph, self.weights.halved(f"{EMBEDDING}.weight")
-        # Softmax ignores the mean row. The norm's gain moves into the weights, so that their
-        # rounding is finest where x is largest.
-        mean = table.mean(axis=0, dtype=np.float32)
+        op = self.graph
         gain = np.maximum(np.abs(self.weights["decoder_norm.weight"]), 1e-3).astype(np.float32)
-        size = math.gcd(self.shape.width, 128)
-        starts = range(0, len(table), 256)
-        parts = [quantize_to_nibbles((table[at : at + 256] - mean) * gain, size) for at in starts]
-        nibbles, steps = (np.concatenate(each) for each in zip(*parts, strict=True))
+        nibbles, steps = self.weights.nominating(f"{EMBEDDING}.weight", gain)
         y = op(
             "com.microsoft.MatMulNBits",
             op("Div", x, gain),
             op.weight(f"{EMBEDDING}.nibbles", nibbles),
             op.weight(f"{EMBEDDING}.steps", steps),
             K=self.shape.width,
-            N=len(table),
+            N=len(nibbles),
             bits=4,
-            block_size=size,
+            block_size=2 * nibbles.shape[2],
             accuracy_level=4,
         )
         return y, None
-
-
-def quantize_to_nibbles(matrix: Array, size: int) -> tuple[Array, Array]:
-    """Each `size` values ≈ (nibbles − 8) · step, two nibbles to a byte and the low one first."""
-    blocks = matrix.reshape(len(matrix), -1, size)
-    steps = np.maximum(np.abs(blocks).max(axis=2), 1e-20) / np.float32(7.5)
-    nibbles = np.clip(np.rint(blocks / steps[..., None]) + 8, 0, 15).astype(np.uint8)
-    return nibbles[..., 0::2] | nibbles[..., 1::2] << 4, steps
-
-
-def quantize(matrix: Array) -> tuple[Array, Array]:
-    """matrix ≈ levels · steps[:, None], with int8 levels and one step for each output.
-
-    x86 CPUs without VNNI add neighbouring products in 16 bits and saturate. The step keeps each
-    pair's levels within |a + b| ≤ 128, so 255·(a + b) fits and every CPU gives the same sums.
-    """
-    levels, steps = np.empty(matrix.shape, np.int8), np.empty(len(matrix), np.float32)
-    for start in range(0, len(matrix), 256):  # in blocks that stay in the CPU's cache
-        rows = slice(start, start + 256)
-        block = matrix[rows].astype(np.float32)
-        pairs = np.abs(block[:, 0:-1:2] + block[:, 1::2]).max(axis=1)
-        peaks = np.maximum(np.abs(block).max(axis=1), pairs)
-        steps[rows] = np.maximum(peaks, 1e-20) / 127  # rounding both up then reaches 128 at most
-        levels[rows] = np.rint(block / steps[rows, None])
-    return levels, steps

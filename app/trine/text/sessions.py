@@ -18,6 +18,8 @@ from trine.text.network import GraphWriting, write_decoder, write_encoder, write
 from trine.text.spec import CHOICES, WEIGHTS, Architecture
 from trine.text.weights import Weights
 
+FIRST_POSITIONS = 64
+
 
 def precision_for(runtime: Runtime) -> Precision:
     if runtime.precision == "auto":
@@ -88,8 +90,9 @@ class Decoder:
     """One worker's caches, bound to the decoder as both its inputs and its outputs."""
 
     def __init__(self, sessions: TransformerSessions, positions: int) -> None:
-        # Memory is spent only where it is touched. Translations can outgrow their sources.
-        self.own = sessions.new_cache(3 * positions)
+        # Caches grow as needed, unless CUDA graphs hold their addresses.
+        positions = positions if sessions.replays else min(positions, FIRST_POSITIONS)
+        self.own = sessions.new_cache(3 * positions)  # translations can outgrow their sources
         self.cross = sessions.new_cache(2 * positions if sessions.shape.encoder_layers else 1)
         self._sessions, self._shape = sessions, sessions.shape
         self._names = sessions.shape.cache_names("self"), sessions.shape.cache_names("cross")

@@ -1,19 +1,22 @@
 """Reading a safetensors file one tensor at a time, so that it is never in memory whole."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
 
 from trine.runtime.arrays import Array
+from trine.text.derived import Derived
+from trine.text.quantizing import quantize, quantize_to_nibbles
 
 
 class Weights:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._halved: dict[str, Array] = {}
+        self._derived = Derived(path)
         with safe_open(path, "numpy") as tensors:
             self._names = set(tensors.keys())
 
@@ -37,8 +40,21 @@ class Weights:
     def halved(self, name: str) -> Array:
         """A tensor as float16: the same array for every caller."""
         if name not in self._halved:
-            self._halved[name] = self[name].astype(np.float16)
+            (self._halved[name],) = self._derived.arrays(
+                [f"{name}.half"], lambda: [self[name].astype(np.float16)]
+            )
         return self._halved[name]
+
+    def quantized(self, name: str) -> Sequence[Array]:
+        """A matrix's 8-bit levels [inputs, outputs], and their steps."""
+        return self._derived.arrays(
+            [f"{name}.levels", f"{name}.steps"], lambda: quantize(self[name])
+        )
+
+    def nominating(self, name: str, gain: Array) -> Sequence[Array]:
+        """The output layer's nibbles, and their steps."""
+        names = [f"{name}.nibbles", f"{name}.nibble-steps"]
+        return self._derived.arrays(names, lambda: quantize_to_nibbles(self.halved(name), gain))
 
     def offset(self, name: str) -> int:
         """Where a tensor's bytes start: after an 8-byte length and a JSON header of that length."""

@@ -53,6 +53,7 @@ class GraphRecipe(Recipe[Network]):
         torch.manual_seed(run.seed)
         self.network = build(design, problem.spec, pooled=problem.pooled).to(self.device)
         self.fingerprint = f"{problem.fingerprint} {design}"
+        self.other_input = problem.other_input
         self.batch_size = self.examples_in_a_step()
         steps = design.epochs * len(problem.split.train) // self.batch_size
         self.tuning = Tuning(

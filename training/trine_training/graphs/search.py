@@ -37,7 +37,6 @@ class Trial:
 
 def run_trial(problem: Problem, design: Design, run: Run, *, tested: bool = False) -> Trial:
     recipe = recipe_for(problem, design, run)
-    recipe.other_input = problem.other_input
     trained = fit(recipe, run)
     network, split = trained.network.to(recipe.device), problem.split
     validation = recipe.final_outputs(network, split.validation)

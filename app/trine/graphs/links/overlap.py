@@ -1,7 +1,8 @@
 """How much two nodes' neighbourhoods overlap. Training and serving both measure it here."""
 
+from typing import Any
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from trine.graphs.structure import Groups
 from trine.runtime.arrays import Array
@@ -14,6 +15,8 @@ CHUNK_ENTRIES = 4_000_000
 class Adjacency:
     def __init__(self, neighbours: Groups) -> None:
         """neighbours: of an undirected graph, each node's with itself."""
+        from scipy.sparse import csr_array  # slow to import
+
         count = len(neighbours.sizes)
         self.degrees = degrees = neighbours.sizes - 1
         members = neighbours.members[neighbours.members != neighbours.owners]
@@ -56,14 +59,14 @@ class Adjacency:
         own, others = self._links[sources], self._links[second]
         owners = np.repeat(places, self.degrees[second])
 
-        def at_their_neighbours(rows: csr_array) -> csr_array:
+        def at_their_neighbours(rows: Any) -> Any:
             rows.sort_indices()
             width = rows.shape[1]
             keys = np.repeat(np.arange(len(sources)), np.diff(rows.indptr)) * width + rows.indices
             wanted = owners * width + others.indices
             found = keys.searchsorted(wanted)
             values = np.pad(rows.data, (0, 1))[found] * (np.append(keys, -1)[found] == wanted)
-            return csr_array((values, others.indices, others.indptr), others.shape)
+            return type(rows)((values, others.indices, others.indptr), others.shape)
 
         common, adamic_adar, allocation = (at_their_neighbours(own) @ self._shares).T
         paths = at_their_neighbours(own @ self._relayed).sum(axis=1)
