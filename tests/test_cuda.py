@@ -1,5 +1,6 @@
 """CUDA's graphs and shapes: on the CPU everywhere, and on a GPU where there is one."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from tests.commands import trine
 from trine.catalog import load_model
 from trine.doctor.checks import check, fallen_back
 from trine.doctor.probes import probe
-from trine.images.networks import Draw
-from trine.runtime.bundle import BUNDLED, bundle_folders
+from trine.images.networks import Draw, PixelNetwork
+from trine.images.spec import ROW, ImageSpec
+from trine.runtime.bundle import BUNDLED, Bundle, bundle_folders
 from trine.runtime.onnx_graph import MemoryModel
 from trine.runtime.sessions import CUDA, Runtime, Session
 from trine.text.search import Sentence
@@ -88,6 +90,16 @@ def test_padded_steps_give_the_plain_tokens(device):
             parts = sentences, sentences[:3], sentences[:1], sentences
             results.append([x.tokens for part in parts for x in model.queue.submit(part).result()])
     assert results[0] == results[1]
+
+
+def test_two_batches_take_turns_in_the_fixed_buffers():
+    folder, batches = FOLDERS["fashion-pixelrnn"], [[Draw(1, 0, 0)], [Draw(2, 0, 7)]]
+    spec = Bundle.read(folder).spec(ImageSpec).model_copy(update={"height": 4})
+    network = PixelNetwork(folder / ROW, spec, AS_ON_CUDA)
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(network, batches))
+    for batch, (drawn,) in zip(batches, together, strict=True):
+        np.testing.assert_array_equal(drawn.pixels, network(batch)[0].pixels)
 
 
 @pytest.mark.gpu

@@ -1,7 +1,9 @@
 """Runs the exported image networks on a batch."""
 
 import math
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -93,6 +95,8 @@ class PixelNetwork:
         self._session = runtime.open(model, callers=runtime.workers, steps=True)
         self._cores = shared_cores(runtime.threads)
         self._fixed = self._bound(self.batch) if runtime.replays else None
+        # Fixed buffers hold one batch's states from its first row to its last.
+        self._turn = threading.Lock() if self._fixed else nullcontext()
 
     def _bound(self, count: int) -> list[BoundRun]:
         """Runs for the first row, odd rows and even rows. The states stay on the device."""
@@ -124,11 +128,10 @@ class PixelNetwork:
             # other way changes the rest of its image. So the size is always the same.
             batch += batch[:1] * (self.batch - len(draws))
             noise += noise[:1] * (self.batch - len(draws))
-        pixels, mixtures = self.run(
-            np.array([draw.label for draw in batch], np.int64),
-            np.stack([blank if draw.known is None else draw.known for draw in batch]),
-            np.stack(noise),
-        )
+        labels = np.array([draw.label for draw in batch], np.int64)
+        known = np.stack([blank if draw.known is None else draw.known for draw in batch])
+        with self._turn:
+            pixels, mixtures = self.run(labels, known, np.stack(noise))
         per_bit = -math.log(2) * self._spec.channels
         return [
             Drawn(
