@@ -269,7 +269,7 @@ class GIN(Layer):
             heard = pairs.aggregate(h, how)
         else:
             heard = pairs.reduce(_with_edges(pairs.source(h), self.edge, graph).relu_(), how)
-        return torch.as_tensor(self.update(self.epsilon * h + heard))
+        return torch.as_tensor(self.update(torch.addcmul(heard, self.epsilon, h)))
 
 
 class MPNN(Layer):

@@ -86,6 +86,8 @@ class GraphRecipe(Recipe[Network]):
 
     def rows_at(self, step: int) -> Array:
         train = self.problem.split.train
+        if self.batch_size == len(train):
+            return train
         return train[batch_indices(len(train), self.batch_size, self.seed, step)]
 
     def loss(self, step: int) -> Tensor:
@@ -102,7 +104,7 @@ class GraphRecipe(Recipe[Network]):
     def penalty(self) -> Tensor | float:
         if not self.design.penalty:
             return 0.0
-        return self.design.penalty / 2 * sum(each.square().sum() for each in self._weights)
+        return self.design.penalty / 2 * sum(x.flatten() @ x.flatten() for x in self._weights)
 
     def hiding_targets(self, x: Array, rows: Array) -> Array:
         """A node whose target is to be learnt must not be told it."""

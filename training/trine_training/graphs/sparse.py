@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from trine.graphs.inputs import Inputs
 from trine.graphs.structure import Groups
 from trine.runtime.arrays import Array
-from trine_training.graphs.passing import Batch, Passing
+from trine_training.graphs.passing import Aggregation, Batch, Passing
 
 Map = Callable[[Tensor], Tensor]
 
@@ -28,6 +28,7 @@ class Pattern:
     def __init__(self, groups: Groups, device: torch.device, *, symmetric: bool = False) -> None:
         self._groups, self._device, self._symmetric = groups, device, symmetric
         self.starts, self.members = self._tensor(groups.starts), self._tensor(groups.members)
+        self._member_starts: dict[int, Tensor] = {}
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)
@@ -51,8 +52,11 @@ class Pattern:
         if self._symmetric:
             return self.times(h, values)
         order, owners, members = self._by_member
-        starts = torch.searchsorted(members, torch.arange(rows + 1, device=self._device))
-        return _bags(owners, h, starts, None if values is None else values.index_select(0, order))
+        if rows not in self._member_starts:
+            every = torch.arange(rows + 1, device=self._device)
+            self._member_starts[rows] = torch.searchsorted(members, every)
+        ordered = None if values is None else values.index_select(0, order)
+        return _bags(owners, h, self._member_starts[rows], ordered)
 
 
 def _bags(members: Tensor, h: Tensor, starts: Tensor, values: Tensor | None) -> Tensor:
@@ -120,12 +124,14 @@ class SparseRows:
 
 
 def dropped(h: Tensor, share: float, training: bool) -> Tensor:
-    """Dropout. On the CPU, uniform numbers come several times faster than PyTorch's Bernoulli."""
+    """Dropout. Random numbers are most of its cost, so each gives four lots of 16 bits."""
     if not training or not share:
         return h
     if isinstance(h, SparseRows):
         return F.dropout(h, share, training)
-    return h * torch.rand_like(h).ge_(share).div_(1 - share)
+    words = torch.empty(-(-h.numel() // 4), dtype=torch.int64, device=h.device)
+    lots = words.random_(-(2**63), None).view(torch.int16)[: h.numel()].view(h.shape)
+    return h * lots.to(h.dtype).ge_((share - 0.5) * 2**16).div_(1 - share)
 
 
 class SparsePassing(Passing):
@@ -160,9 +166,15 @@ class SparsePassing(Passing):
         return _mapped(boosted, self._total, self._to_entries)
 
     def max(self, messages: Tensor) -> Tensor:
-        return F.embedding_bag(
-            self._entries, messages, self._pattern.starts, mode="max", include_last_offset=True
-        )
+        return self._highest(self._entries, messages)
+
+    def aggregate(self, h: Tensor, how: Aggregation) -> Tensor:
+        if how == "max":  # with no row for each entry
+            return self._highest(self._pattern.members, h)
+        return super().aggregate(h, how)
+
+    def _highest(self, rows: Tensor, h: Tensor) -> Tensor:
+        return F.embedding_bag(rows, h, self._pattern.starts, mode="max", include_last_offset=True)
 
     def softmax(self, scores: Tensor) -> Tensor:
         powers = (scores - self._to_entries(self.max(scores.detach()))).exp()
