@@ -9,6 +9,7 @@ import uvicorn
 
 from trine import logs
 from trine.api.app import create_app
+from trine.api.protocol import Protocol
 from trine.runtime.offload import switch_often
 from trine.settings import Settings
 
@@ -28,6 +29,8 @@ def serve(settings: Settings) -> None:
             create_app(settings),
             host=settings.host,
             port=settings.port,
+            http=Protocol,
+            ws="none",
             access_log=False,
             log_config=None,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,

@@ -10,8 +10,8 @@ from trine.runtime.queues import Ticket, WorkQueue, isolate
 
 
 @dataclass(slots=True)
-class _Turn[Item, Result]:
-    """The small requests that came in one turn of an event loop."""
+class _Gathered[Item, Result]:
+    """The small requests that an event loop has gathered."""
 
     requests: list[tuple[Sequence[Item], asyncio.Future[list[Result] | None]]] = field(
         default_factory=list
@@ -24,7 +24,7 @@ class Batcher[Item, Result](WorkQueue[Item, Result]):
     """Runs whatever waits as one batch, of a summed cost up to `budget`.
 
     It never waits to fill a batch: batches grow by themselves while the workers are busy. Up to
-    a cost of `inline` in each of its turns, the event loop runs them, since threads take longer.
+    a cost of `inline`, the event loop runs a batch itself, since threads would take longer.
     """
 
     def __init__(
@@ -40,35 +40,38 @@ class Batcher[Item, Result](WorkQueue[Item, Result]):
     ) -> None:
         super().__init__(cost, capacity, name)
         self._run, self._budget, self._inline = run, budget, inline
-        self._turns: dict[asyncio.AbstractEventLoop, _Turn[Item, Result]] = {}
+        self._gathered: dict[asyncio.AbstractEventLoop, _Gathered[Item, Result]] = {}
         self.start(self._work, workers)
 
     async def run(self, items: Sequence[Item]) -> list[Result]:
         if 0 < len(items) <= self._inline:
             loop = asyncio.get_running_loop()
-            if (turn := self._turns.get(loop)) is None:
-                turn = self._turns[loop] = _Turn()
-                loop.call_soon(self._run_turn, loop)
-            if (cost := turn.cost + sum(map(self._cost, items))) <= self._inline:
-                turn.cost, answer = cost, loop.create_future()
-                turn.requests.append((items, answer))
+            if (batch := self._gathered.get(loop)) is None:
+                batch = self._gathered[loop] = _Gathered()
+                loop.call_soon(self._run_gathered, loop)
+            if (cost := batch.cost + sum(map(self._cost, items))) <= self._inline:
+                batch.cost, answer = cost, loop.create_future()
+                batch.requests.append((items, answer))
                 if (results := await answer) is not None:
                     return list(results)
         return await super().run(items)
 
-    def _run_turn(self, loop: asyncio.AbstractEventLoop) -> None:
-        turn = self._turns.pop(loop)
-        if not (requests := [(items, x) for items, x in turn.requests if not x.done()]):
+    def _run_gathered(self, loop: asyncio.AbstractEventLoop, seen: int = 0) -> None:
+        if (cost := self._gathered[loop].cost) > seen:  # while each turn brings more, wait for the next
+            loop.call_soon(self._run_gathered, loop, cost)
             return
-        batch = [item for items, _ in requests for item in items]
-        self.meter.waited(time.monotonic() - turn.began)
+        batch = self._gathered.pop(loop)
+        if not (requests := [(items, x) for items, x in batch.requests if not x.done()]):
+            return
+        joined = [item for items, _ in requests for item in items]
+        self.meter.waited(time.monotonic() - batch.began)
         try:
-            results = iter(self._run(batch))
+            results = iter(self._run(joined))
         except Exception:  # they go to the workers, who find the culprit
             for _, answer in requests:
                 answer.set_result(None)
         else:
-            self.meter.batch(len(batch))
+            self.meter.batch(len(joined))
             for items, answer in requests:
                 answer.set_result(list(islice(results, len(items))))
 
