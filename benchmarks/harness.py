@@ -107,10 +107,8 @@ def find(folder: Path, name: str) -> Path:
     return found
 
 
-def trine(models: Path, *options: str) -> Any:
-    return serving(
-        "trine", "serve", "--models", models, "--device", "cpu", *options, ready="/health/ready"
-    )
+def trine(models: Path, *options: str, ready: str = "/health/ready") -> Any:
+    return serving("trine", "serve", "--models", models, "--device", "cpu", *options, ready=ready)
 
 
 def _answers(client: httpx.Client, path: str) -> bool:

@@ -88,7 +88,7 @@ def _crowd(server: Server, folder: str, texts: list[str], rounds: int) -> None:
 
 
 def start(data: Path, models: Path, rounds: int) -> None:
-    """From a new process to its first translation; then the peak after a batch of 32."""
+    """From a new process to its first translation; then its peak, after a batch of 32."""
     texts = news(data)[0][::94]
     transformers.T5ForConditionalGeneration.from_pretrained(FIRST_PULL)  # so that it is on disk
     transformers.AutoTokenizer.from_pretrained(FIRST_PULL)
@@ -99,10 +99,13 @@ def start(data: Path, models: Path, rounds: int) -> None:
         with starting() as server:
             over_http(server, texts[:1])
             waited = time.perf_counter() - began
+            server.client.get("/v1/models")  # Trine answers it once every model has loaded
             over_http(server, texts)
             return waited, server.memory()[1]
 
-    _, *turns = [(cost(partial(trine, models)), cost(peer)) for _ in range(1 + rounds)]
+    _, *turns = [
+        (cost(partial(trine, models, ready="/health/live")), cost(peer)) for _ in range(1 + rounds)
+    ]
     times, peaks = ([(a[at], b[at]) for a, b in turns] for at in (0, 1))
     name = "`transformers` behind FastAPI"
     report(Result("Start to first translation", name, times, "s", target=3))

@@ -8,14 +8,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from safetensors.numpy import save_file
 
 from tests import tiny
 from trine.runtime.sessions import Runtime
+from trine.text import derived
 from trine.text.engine import Batch, Budget, Engine
 from trine.text.quantizing import quantize
 from trine.text.search import Sentence
 from trine.text.sessions import Decoder, TransformerSessions
 from trine.text.spec import TranslatorSpec
+from trine.text.weights import Weights
 
 
 def open_engine(bundle, precision, budget=None, workers=2, device="cpu"):
@@ -135,6 +138,26 @@ def test_quantised_pairs_cannot_saturate_sixteen_bits(matrix):
     worst = 255 * np.maximum(pairs.clip(min=0).sum(2), -pairs.clip(max=0).sum(2))
     assert worst.max() < 2**15
     assert (np.abs(levels * steps[:, None] - matrix) <= 0.501 * steps[:, None]).all()
+
+
+def test_converted_weights_are_kept_until_their_file_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(derived, "FOLDER", cache := tmp_path / "cache")
+    monkeypatch.setattr(derived, "LEAST_BYTES", 0)
+    path, generator = tmp_path / "weights", np.random.default_rng(0)
+
+    def read_from_the_cache():
+        levels, _ = Weights(path).quantized("w")
+        assert np.array_equal(levels, quantize(matrix)[0])
+        return isinstance(levels, np.memmap)
+
+    for rows in (4, 6):
+        save_file({"w": (matrix := generator.standard_normal((rows, 8), np.float32))}, path)
+        assert [read_from_the_cache(), read_from_the_cache()] == [False, True]
+    (kept,) = cache.glob("*/w.levels.npy")
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert [read_from_the_cache(), read_from_the_cache()] == [False, True]
+    monkeypatch.setattr(derived, "FOLDER", path / "cannot be made")
+    assert [read_from_the_cache(), read_from_the_cache()] == [False, False]
 
 
 @pytest.mark.gpu

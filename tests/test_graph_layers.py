@@ -18,7 +18,7 @@ from trine.runtime.sessions import Runtime
 from trine_training.graphs.batches import graphs_of, sampled
 from trine_training.graphs.layers import LAYERS, Shape
 from trine_training.graphs.networks import FINGERPRINT, Design, Ensemble, build
-from trine_training.graphs.sparse import batch_of
+from trine_training.graphs.sparse import batch_of, dropped
 from trine_training.graphs.tracing import save_network
 
 OUT, HEADS, HOPS = 6, 2, 3
@@ -199,6 +199,23 @@ def test_graphs_in_a_batch_are_answered_as_if_alone(exported):
     for graph, together in zip(batch, network(batch), strict=True):
         assert np.isfinite(together).all()
         assert_allclose(together, network([graph])[0], atol=1e-5)
+
+
+def test_stages_give_the_whole_networks_results(exported, monkeypatch):
+    network, batch = exported[2], [random_graph(1, 0), STAR, random_graph(300, 900)]
+    expected = network(batch) + network.vectors(batch)
+    monkeypatch.setattr("trine.graphs.network.STAGED_ENTRIES", 0)
+    monkeypatch.setattr("trine.graphs.stages.TABLE_ENTRIES", 64)
+    monkeypatch.setattr("trine.graphs.stages.PRODUCT_ENTRIES", 40)
+    for staged, whole in zip(network(batch) + network.vectors(batch), expected, strict=True):
+        assert_allclose(staged, whole, atol=1e-5)
+
+
+def test_dropout_keeps_its_share_and_the_mean():
+    torch.manual_seed(0)
+    kept = dropped(torch.ones(40_001, 3), 0.7, training=True)
+    assert_allclose((kept == 0).float().mean(0), 0.7, atol=0.01)
+    assert_allclose(kept.mean(), 1, atol=0.02)
 
 
 def test_repeats_and_self_loops_change_nothing(exported):

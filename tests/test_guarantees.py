@@ -34,7 +34,8 @@ def translator(*folders):
         return asyncio.run(run()).translations[0]
 
     yield translate
-    registry.close()
+    for model in registry:
+        model.close()
 
 
 @pytest.fixture(scope="module", params=["bundled", "random"])

@@ -1,5 +1,6 @@
 """Bundles that are added, replaced, damaged and removed while the server runs."""
 
+import asyncio
 import json
 import shutil
 import threading
@@ -8,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import numpy as np
 import onnx
 import pytest
 
 from tests.servers import eventually, serving
+from trine.api.app import create_app
 from trine.doctor.probes import probe
 from trine.errors import UnknownModel
 from trine.graphs.structure import Graph
@@ -153,3 +156,17 @@ def test_no_request_fails_while_a_real_server_swaps_models(tmp_path):
         assert len(set().union(*(each.result() for each in users))) == 2
         shutil.rmtree(tmp_path / "mine")
         eventually(lambda: card().get("status") == 404)
+
+
+@pytest.mark.anyio
+async def test_translations_are_served_while_other_routes_wait_for_their_models(tmp_path):
+    app = create_app(Settings(models=tmp_path, offline=True, device="cpu"), translators_first=True)
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://t") as client:
+        waiting = [asyncio.create_task(client.get(x)) for x in ("/health/ready", "/v1/models/cora")]
+        text = {"text": "Hello.", "source": "en", "target": "de"}
+        assert (await client.post("/v1/translate", json=text)).is_success
+        assert (await client.get("/health/live")).is_success
+        assert not any(each.done() for each in waiting)
+        app.state.shelf.watch()
+        assert [(await each).status_code for each in waiting] == [200, 200]
+    app.state.shelf.close()

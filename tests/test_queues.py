@@ -1,11 +1,14 @@
+import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trine.api import pacing
 from trine.errors import Overloaded
 from trine.runtime.batching import Batcher
 from trine.runtime.cores import Cores
@@ -108,3 +111,41 @@ def test_cores_are_shared_in_turns_and_never_overbooked():
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(6)))
     assert len(seen) == 120 and max(seen) == 2
+
+
+@pytest.mark.anyio
+async def test_the_loop_runs_small_batches_and_leaves_large_or_failed_ones_to_workers():
+    runs = []
+
+    def run(items):
+        runs.append((items, threading.current_thread().name.startswith("test")))
+        return [12 // item for item in items]
+
+    queue = Batcher(run, cost=lambda _: 1, budget=9, capacity=9, workers=1, name="test", inline=3)
+    assert await asyncio.gather(queue.run([1, 2]), queue.run([3])) == [[12, 6], [4]]
+    assert await queue.run([1] * 4) == [12] * 4
+    assert runs == [([1, 2, 3], False), ([1] * 4, True)]
+    failed, sound = await asyncio.gather(queue.run([0]), queue.run([6]), return_exceptions=True)
+    assert isinstance(failed, ZeroDivisionError) and sound == [2]
+    left, stayed = (asyncio.create_task(queue.run([item])) for item in (3, 4))
+    await asyncio.sleep(0)
+    left.cancel()
+    assert await stayed == [3] and runs[-1] == ([4], False)
+    queue.close()
+
+
+@pytest.mark.anyio
+async def test_a_burst_is_spread_over_turns_of_the_loop(monkeypatch):
+    clock, pacer, order = [0.0], pacing.Pacer(), []
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    async def request(name):
+        await pacer.turn()
+        clock[0] += 0.6 * pacing.TURN_SECONDS
+        order.append(name)
+
+    async def probe():
+        order.append("probe")
+
+    await asyncio.gather(*map(request, range(5)), probe())
+    assert order == [0, 1, "probe", 2, 3, 4]

@@ -69,12 +69,12 @@ def test_bad_bundles_are_reported_by_name_and_the_rest_are_served(tmp_path, capl
     outside = {"../sound/network.onnx": manifest["files"]["network.onnx"]}
     (tmp_path / "newer/manifest.json").write_text('{"format_version": 99}')
     (tmp_path / "escaping/manifest.json").write_text(json.dumps(manifest | {"files": outside}))
-    registry = Shelf(Settings(models=tmp_path, offline=True, device="cpu")).registry
-    assert {model.name for model in registry if not model.bundled} == {"sound"}
+    shelf = Shelf(Settings(models=tmp_path, offline=True, device="cpu"))
+    assert {model.name for model in shelf.registry if not model.bundled} == {"sound"}
     assert "damaged: network.onnx is damaged" in caplog.text
     assert "newer has bundle format 99" in caplog.text
     assert "escaping: ../sound/network.onnx is missing" in caplog.text
-    registry.close()
+    shelf.close()
 
 
 def test_a_failed_export_leaves_the_previous_bundle(tmp_path):

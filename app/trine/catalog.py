@@ -51,6 +51,13 @@ def available(models: Path) -> list[Path]:
     return [folders[name] for name in sorted(folders)]
 
 
+def translates(folder: Path) -> bool:
+    try:
+        return Bundle.read(folder).manifest.task == "translation"
+    except TrineError:  # loading it will say why
+        return False
+
+
 def find_bundle(name: str, models: Path) -> Bundle:
     """By its folder's path, or by the name that it is served under."""
     if (Path(name) / MANIFEST).is_file():

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,8 +28,11 @@ LOADERS = 2  # at the start; more would raise the peak of memory
 class Shelf:
     """A request borrows one registry, whose models stay open until it has its whole reply."""
 
-    def __init__(self, settings: Settings) -> None:
-        """Load and warm up every model. One that cannot be is reported, and the rest serve."""
+    def __init__(self, settings: Settings, *, translators_first: bool = False) -> None:
+        """Load and warm up the models. One that cannot be is reported, and the rest serve.
+
+        With `translators_first`, the others load once it is watched.
+        """
         self._models = settings.models
         self._runtime = settings.runtime()
         self.registry = Registry([])
@@ -40,8 +43,11 @@ class Shelf:
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="models-folder", daemon=True)
         catalog.pull_default_translator(settings)
-        with ThreadPoolExecutor(min(LOADERS, self._runtime.workers)) as pool:
-            self.refresh(pool.map)
+        folders = catalog.available(self._models)
+        self._load_changed(
+            filter(catalog.translates, folders) if translators_first else folders, LOADERS
+        )
+        self.complete = not translators_first
         try:
             catalog.check_configured(self.registry, settings)
         except InvalidInput:
@@ -61,7 +67,7 @@ class Shelf:
             with self._lock:
                 self._borrowed[registry] -= 1
 
-    def refresh(self, mapped: Callable[..., Iterable[None]] = map) -> None:
+    def refresh(self) -> None:
         folders = {folder.name: folder for folder in catalog.available(self._models)}
         for name, (folder, _) in list(self._tried.items()):
             if folder.is_dir() and folder.parent == self._models:
@@ -76,11 +82,7 @@ class Shelf:
                     self._publish(name, None)
                     log.info("Removed %s.", name, extra={"model": name})
             self._gone_since.pop(name, None)
-        found = {name: (folder, stamp(folder)) for name, folder in folders.items()}
-        changed = {name: each for name, each in found.items() if each != self._tried.get(name)}
-        self._tried |= changed
-        largest_first = sorted(changed.values(), key=lambda each: -sum(x[2] for x in each[1]))
-        list(mapped(lambda each: self._load(*each), largest_first))
+        self._load_changed(folders.values(), 1 if self.complete else LOADERS)
         self._close_unused()
 
     def close(self) -> None:
@@ -91,11 +93,20 @@ class Shelf:
             model.close()
 
     def _watch(self) -> None:
-        while not self._closing.wait(POLL_SECONDS):
+        while not self._closing.wait(POLL_SECONDS if self.complete else 0):
             try:
                 self.refresh()
             except OSError as error:
                 log.error("Could not read the models folder: %s", error)
+            self.complete = True
+
+    def _load_changed(self, folders: Iterable[Path], threads: int) -> None:
+        found = ((folder, stamp(folder)) for folder in folders)
+        changed = [each for each in found if each != self._tried.get(each[0].name)]
+        changed.sort(key=lambda each: -sum(size for _, _, size, _, _ in each[1]))
+        self._tried |= {each[0].name: each for each in changed}
+        with ThreadPoolExecutor(min(threads, self._runtime.workers)) as pool:
+            list(pool.map(lambda each: self._load(*each), changed))
 
     def _load(self, folder: Path, before: Stamp) -> None:
         name, previous = folder.name, self.registry.get(folder.name)

@@ -19,10 +19,10 @@ ROUTES = text, files, graphs, images, models, health, libretranslate, deepl, inf
 EXPOSED = "Retry-After X-Request-Id X-Seed X-Model X-Review-Count Content-Disposition".split()
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
-    """Load and warm up every model, so that the app is ready once it exists."""
+def create_app(settings: Settings | None = None, *, translators_first: bool = False) -> FastAPI:
+    """Load and warm up the models. With `translators_first`, the rest load as the app starts."""
     settings = settings or Settings()
-    shelf = Shelf(settings)
+    shelf = Shelf(settings, translators_first=translators_first)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -15,8 +15,8 @@ from trine.api.matrices import PIECE_BYTES, lifted
 from trine.errors import InvalidInput, MalformedBody, TooLarge, validated
 from trine.graphs.schemas import MATRIX_FIELDS, MOST_GRAPHS
 from trine.runtime.arrays import Array
-from trine.runtime.model import ModelRequest
 from trine.runtime.offload import offload
+from trine.runtime.schemas import ModelRequest
 from trine.runtime.visit import current_visit
 
 MOST_FORM_BYTES = 48 * 2**20

@@ -25,6 +25,7 @@ MOST_REQUESTS = 2048
 MOST_HELD_BYTES = 320 * 2**20  # of all bodies: one of the largest, and room for the rest
 SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
 METHODS = frozenset({"GET", "HEAD", "POST", "OPTIONS"})
+WHILE_LOADING = {"/v1/translate", "/health/live", "/v2/health/live"}  # other paths wait
 
 
 @dataclass
@@ -106,15 +107,17 @@ class Gate:
                 raise InvalidInput("the header Request-Timeout should be a number of seconds")
             seconds = min(seconds, float(wished))
         try:
-            with self._shelf.borrowed() as scope["trine.registry"]:
-                async with asyncio.timeout(seconds):
-                    if scope["method"] == "POST":
-                        await self._pacer.turn()
+            async with asyncio.timeout(seconds):
+                while not self._shelf.complete and scope["path"] not in WHILE_LOADING:
+                    await asyncio.sleep(0.02)
+                if scope["method"] == "POST":
+                    await self._pacer.turn()
+                with self._shelf.borrowed() as scope["trine.registry"]:
                     await self._app(scope, receive, reply.send)
         except TimeoutError:
             raise DeadlineExceeded(f"not answered within the deadline of {seconds:g} s") from None
         finally:
-            del scope["trine.registry"]  # an idle connection keeps its last scope
+            scope.pop("trine.registry", None)  # an idle connection keeps its last scope
 
 
 def _record(scope: Scope, visit: Visit, status: int, seconds: float, trace: str | None) -> None:

@@ -3,7 +3,7 @@
 from fastapi import Request
 
 from trine.api.routing import model_router, registry_of
-from trine.runtime.model import ModelCard, ModelList
+from trine.runtime.schemas import ModelCard, ModelList
 
 router = model_router("models")
 

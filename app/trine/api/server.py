@@ -26,7 +26,7 @@ def serve(settings: Settings) -> None:
     switch_often()
     try:
         config = uvicorn.Config(
-            create_app(settings),
+            create_app(settings, translators_first=True),
             host=settings.host,
             port=settings.port,
             http=Protocol,

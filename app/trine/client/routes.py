@@ -15,8 +15,8 @@ from trine.graphs.generation.schemas import GenerateGraphsReply
 from trine.graphs.links.schemas import LinksReply
 from trine.graphs.schemas import ExplainReply, NodesReply
 from trine.images.schemas import SampleReply, ScoreReply
-from trine.runtime.model import ModelCard, ModelList
 from trine.runtime.predictions import ClassifyReply
+from trine.runtime.schemas import ModelCard, ModelList
 from trine.text.generation.schemas import GenerateReply, TextScoreReply
 from trine.text.markup.reader import Format
 from trine.text.schemas import TranslateReply

@@ -38,9 +38,9 @@ from trine.graphs.structure import Graph
 from trine.graphs.vicinity import Vicinity
 from trine.runtime.arrays import Array
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example
 from trine.runtime.offload import offload, once
 from trine.runtime.predictions import predictions_of
+from trine.runtime.schemas import Example
 
 
 class NodeModel(GraphModel):

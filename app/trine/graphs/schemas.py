@@ -1,7 +1,7 @@
 """The bodies of the graph routes."""
 
 from functools import partial
-from typing import Annotated, Any, NotRequired, Self
+from typing import Annotated, Any, NotRequired, Self, TypedDict
 
 from pydantic import (
     BaseModel,
@@ -11,12 +11,11 @@ from pydantic import (
     PlainValidator,
     model_validator,
 )
-from typing_extensions import TypedDict
 
 from trine.graphs.arrays import edge_matrix, matrix
 from trine.runtime.arrays import Array
-from trine.runtime.model import ModelReply, ModelRequest
 from trine.runtime.predictions import Prediction
+from trine.runtime.schemas import ModelReply, ModelRequest
 
 MOST_GRAPHS = 100_000
 MOST_NODES = 2_000_000

@@ -20,9 +20,9 @@ from trine.graphs.schemas import (
     Influence,
 )
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example
 from trine.runtime.offload import offload
 from trine.runtime.predictions import ClassifyReply, predictions_of
+from trine.runtime.schemas import Example
 
 CAFFEINE = "Cn1cnc2c1c(=O)n(C)c(=O)n2C"
 

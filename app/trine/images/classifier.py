@@ -10,9 +10,10 @@ from trine.images.spec import ImageSpec
 from trine.runtime.arrays import Array
 from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example, Model
+from trine.runtime.model import Model
 from trine.runtime.offload import offload
 from trine.runtime.predictions import ClassifyReply, predictions_of
+from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 
 

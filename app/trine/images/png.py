@@ -22,9 +22,9 @@ def in_base64(image: Array) -> str:
     return base64.b64encode(encode(image)).decode()
 
 
-def grid(images: Sequence[Array], columns: int | None = None) -> Array:
-    """Tile images row by row, in a square unless `columns` says otherwise."""
-    columns = columns or math.ceil(math.sqrt(len(images)))
+def grid(images: Sequence[Array]) -> Array:
+    """Tile images row by row, in a square."""
+    columns = math.ceil(math.sqrt(len(images)))
     blanks = [np.zeros_like(images[0])] * (-len(images) % columns)
     tiles = [*images, *blanks]
     return np.vstack([np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)])

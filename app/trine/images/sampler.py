@@ -20,7 +20,8 @@ from trine.images.spec import ROW, ImageSpec
 from trine.runtime.arrays import Array
 from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example, Model
+from trine.runtime.model import Model
+from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from trine.runtime.model import ModelReply, ModelRequest, Seed, SeededRequest
+from trine.runtime.schemas import ModelReply, ModelRequest, Seed, SeededRequest
 
 MOST_IMAGES = 1024
 MOST_ZIPPED = 10_000

@@ -1,12 +1,11 @@
 """What graph and image classifiers answer."""
 
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from trine.runtime.arrays import Array
-from trine.runtime.model import ModelReply
+from trine.runtime.schemas import ModelReply
 
 
 class Prediction(TypedDict):

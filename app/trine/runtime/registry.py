@@ -63,10 +63,6 @@ class Registry:
             )
         return _noted(candidates[0])
 
-    def close(self) -> None:
-        for model in self:
-            model.close()
-
 
 def _noted[Kind: Model](model: Kind) -> Kind:
     if visit := current_visit.get():

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, StringConstraints
 
-from trine.runtime.model import ModelReply, ModelRequest
+from trine.runtime.schemas import ModelReply, ModelRequest
 from trine.text.markup.reader import Format
 from trine.text.spec import MOST_BEAMS
 

@@ -1,5 +1,6 @@
 """A text model's ONNX sessions, and the calls into them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,7 +56,10 @@ class TransformerSessions:
 
         def opened(write: GraphWriting, *, steps: bool) -> list[Session]:
             model = write(shape, weights, self.precision)
-            return [runtime.open(model, callers=count, steps=steps) for count in callers]
+            with ThreadPoolExecutor() as pool:
+                return list(
+                    pool.map(lambda x: runtime.open(model, callers=x, steps=steps), callers)
+                )
 
         decoders = opened(write_decoder, steps=True)
         encoders = opened(write_encoder, steps=False) if shape.encoder_layers else (None,)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example, Model
+from trine.runtime.model import Model
+from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
 from trine.text.search import Sentence

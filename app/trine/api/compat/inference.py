@@ -15,8 +15,8 @@ from trine.api.compat import tensors
 from trine.api.compat.signatures import TensorSpec, signature
 from trine.api.problems import ErrorShape
 from trine.api.routing import ModelRoute, model_router, registry_of
-from trine.runtime.model import ModelRequest
 from trine.runtime.offload import offload
+from trine.runtime.schemas import ModelRequest
 
 VERSION = "1"
 TAG = "Open Inference Protocol"

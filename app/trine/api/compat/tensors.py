@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from trine.api.bodies import check_bytes, json_object
 from trine.errors import InvalidInput, MalformedBody, TooLarge, listing, validated
 from trine.runtime.arrays import Array
-from trine.runtime.model import ModelRequest
+from trine.runtime.schemas import ModelRequest
 from trine.text.schemas import MOST_TEXTS
 
 HEADER_LENGTH = "Inference-Header-Content-Length"

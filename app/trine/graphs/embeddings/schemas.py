@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from trine.errors import InvalidInput
 from trine.graphs.schemas import MOST_GRAPHS, MOST_NODES, GraphBody, NodeId
-from trine.runtime.model import ModelReply, ModelRequest
+from trine.runtime.schemas import ModelReply, ModelRequest
 
 
 class EmbedRequest(ModelRequest):

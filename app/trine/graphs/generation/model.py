@@ -8,8 +8,9 @@ from trine.errors import InvalidInput, TooLarge
 from trine.graphs.generation.schemas import GenerateGraphsReply, GenerateGraphsRequest, NodeLink
 from trine.graphs.generation.spelling import END, START, Drawn, GeneratorSpec
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example, Model
+from trine.runtime.model import Model
 from trine.runtime.offload import offload
+from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
 from trine.text.generation.writing import draw

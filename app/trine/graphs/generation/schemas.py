@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from pydantic import ConfigDict, Field
 
-from trine.runtime.model import ModelReply, SeededRequest
+from trine.runtime.schemas import ModelReply, SeededRequest
 
 MOST_DRAWN = 10_000
 

@@ -16,7 +16,7 @@ from trine.graphs.spec import STORED_GRAPH, GraphSpec
 from trine.graphs.stored import load_graph
 from trine.runtime.batching import Batcher
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example
+from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 
 type Work = tuple[int, Callable[[], Any]]  # its cost, in nodes, edges and pairs

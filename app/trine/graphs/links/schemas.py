@@ -7,7 +7,7 @@ from typing import Self, TypedDict
 from pydantic import ConfigDict, Field, model_validator
 
 from trine.graphs.schemas import GraphBody, NodeId
-from trine.runtime.model import ModelReply, ModelRequest
+from trine.runtime.schemas import ModelReply, ModelRequest
 
 MOST_PAIRS = 1_000_000
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from trine.runtime.bundle import Bundle
-from trine.runtime.model import Example, Model
+from trine.runtime.model import Model
 from trine.runtime.offload import offload
+from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
 from trine.text.generation.schemas import GenerateRequest, TextScore

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from trine.runtime.model import ModelReply, ModelRequest, SeededRequest
+from trine.runtime.schemas import ModelReply, ModelRequest, SeededRequest
 from trine.text.schemas import MOST_CHARACTERS, MOST_TEXT_BYTES, Texts
 
 MOST_NEW_TOKENS = 4096
