@@ -98,12 +98,12 @@ def large_graphs(rounds: int) -> None:
 
 
 def _contest(layer: str, trine: Callable[..., Callable[[], np.ndarray]], rounds: int) -> None:
-    """Where the peer's adjacency is prebuilt for GCN, Trine's is too. Else it starts from edges."""
+    """Trine starts from a list of edges, except in the rows that say "both prebuilt"."""
     work, peers = f"{layer.upper()} on 1,000,000 edges", {x: in_pyg(layer, x) for x in FORMATS}
     best = fastest({form: min(seconds(run) for _ in range(2)) for form, run in peers.items()})
-    rows = [(work, best, False, 2)]
+    rows = [(work, best, False, 2), (f"{work}, both prebuilt", best, True, 2)]
     if layer == "gcn":
-        rows = [(work, "edge_index", False, 2), (f"{work}, prebuilt", "CSR", True, 1)]
+        rows = [(work, "edge_index", False, 2), (f"{work}, both prebuilt", "CSR", True, 1)]
     for name, form, prebuilt, target in rows:
         (ours := trine(prebuilt=prebuilt))()
         outputs = race(name, ours, f"PyG, {form}", peers[form], rounds=3 * rounds, target=target)
