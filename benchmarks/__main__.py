@@ -34,7 +34,9 @@ def main(
     data: Annotated[Path, typer.Option(exists=True, help="Holds the data files, at any depth.")],
     names: Annotated[list[str] | None, typer.Argument(help="Default: all of them.")] = None,
     rounds: int = 3,
-    chart: Annotated[Path, typer.Option(help="What `speed` draws.")] = Path("docs/speed.png"),
+    chart: Annotated[Path, typer.Option(help="What `speed` draws.")] = Path(
+        "docs/images/speed.png"
+    ),
 ) -> None:
     """docs/benchmarks.md lists the names."""
 
