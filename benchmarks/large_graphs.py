@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks import twins
-from benchmarks.harness import fastest, race, resident, seconds
+from benchmarks.harness import CPUS, fastest, race, resident, seconds
 from benchmarks.pyg import EdgeIndex, to_torch_csr_tensor
 from benchmarks.pyg import nn as pyg
 from benchmarks.results import Result, report
@@ -100,7 +101,13 @@ def large_graphs(rounds: int) -> None:
 def _contest(layer: str, trine: Callable[..., Callable[[], np.ndarray]], rounds: int) -> None:
     """Trine starts from a list of edges, except in the rows that say "both prebuilt"."""
     work, peers = f"{layer.upper()} on 1,000,000 edges", {x: in_pyg(layer, x) for x in FORMATS}
-    best = fastest({form: min(seconds(run) for _ in range(2)) for form, run in peers.items()})
+
+    def timed(form: str, threads: int) -> float:
+        torch.set_num_threads(threads)
+        return min(seconds(peers[form]) for _ in range(2))
+
+    best, threads = fastest({each: timed(*each) for each in product(FORMATS, {1, CPUS})})
+    torch.set_num_threads(threads)
     rows = [(work, best, False, 2), (f"{work}, both prebuilt", best, True, 2)]
     if layer == "gcn":
         rows = [(work, "edge_index", False, 2), (f"{work}, both prebuilt", "CSR", True, 1)]

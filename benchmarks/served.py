@@ -19,7 +19,7 @@ from benchmarks.harness import CPUS, Server, encoded, fastest, race, seconds, se
 from trine.graphs.stored import load_graph
 from trine.runtime.bundle import BUNDLED
 
-WORKERS_THREADS_BATCH = [(1, 1, 32), (1, CPUS, 32), (CPUS, 1, 16), (1, 1, 16)]
+WORKERS_THREADS_BATCH = [(1, 1, 32), (1, CPUS, 32), (CPUS, 1, 16), (1, 1, 16), (1, 1, 8)]
 
 
 @contextmanager
