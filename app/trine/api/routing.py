@@ -111,13 +111,8 @@ async def _unless_abandoned(work: Coroutine[Any, Any, Any], request: Request) ->
             pass
         left = task.cancel()
 
-    def start_watching() -> None:
-        nonlocal watcher
-        watcher = loop.create_task(watch())
-
-    watcher: asyncio.Handle | asyncio.Task[None] = loop.call_later(
-        UNWATCHED_SECONDS, start_watching
-    )
+    watchers: list[asyncio.Task[None]] = []
+    timer = loop.call_later(UNWATCHED_SECONDS, lambda: watchers.append(loop.create_task(watch())))
     try:
         return await work
     except asyncio.CancelledError:
@@ -125,4 +120,6 @@ async def _unless_abandoned(work: Coroutine[Any, Any, Any], request: Request) ->
             raise ClientDisconnect from None
         raise
     finally:
-        watcher.cancel()
+        timer.cancel()
+        for watcher in watchers:
+            watcher.cancel()
