@@ -66,20 +66,20 @@ def test_without_a_hub_the_server_says_so_and_serves_the_rest(tmp_path, monkeypa
 
     monkeypatch.setattr("trine.text.pull.get_hf_file_metadata", unreachable)
     monkeypatch.setattr("trine.text.pull.hf_hub_download", unreachable)
-    registry = Shelf(Settings(models=tmp_path, device="cpu")).registry
+    shelf = Shelf(Settings(models=tmp_path, device="cpu"))
     assert "Could not pull t5-small" in caplog.text
-    assert registry["everyday-en-de"].queue.working
-    registry.close()
+    assert shelf.registry["everyday-en-de"].queue.working
+    shelf.close()
 
 
 def test_which_translator_answers(tiny_t5, tmp_path):
     shutil.copytree(tiny_t5[2].folder, tmp_path / "pulled")
     shutil.copytree(BUNDLED / "everyday-en-de", tmp_path / "a-users-own")
-    registry = Shelf(Settings(models=tmp_path, offline=True, device="cpu")).registry
+    shelf = Shelf(Settings(models=tmp_path, offline=True, device="cpu"))
 
     def chosen(source, target, configured=None, model=None):
         request = TranslateRequest(text="", source=source, target=target, model=model)
-        return Router(registry, configured or {}).describe([], request)
+        return Router(shelf.registry, configured or {}).describe([], request)
 
     assert chosen("en", "de") == "pulled"
     assert chosen("de", "en") == "everyday-en-de"
@@ -87,7 +87,7 @@ def test_which_translator_answers(tiny_t5, tmp_path):
     assert chosen("en", "de", {"en-de": "pulled"}, model="a-users-own") == "a-users-own"
     with pytest.raises(InvalidInput, match="loaded pairs: de-en, en-de"):
         chosen("en", "ja")
-    registry.close()
+    shelf.close()
 
 
 @pytest.mark.hub
