@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.harness import seconds, trine
+from benchmarks.harness import resident, seconds, trine
 
 NODES, EDGES, FEATURES, CLASSES = 1_000_000, 10_000_000, 32, 8
 
@@ -38,8 +38,7 @@ def write_graph(folder: Path) -> None:
 
 
 def peak_gigabytes(process: psutil.Process) -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20 if "VmHWM" in status else 0
+    return resident(process.pid)[1] * 1e6 / 2**30
 
 
 def scale() -> None:

@@ -67,8 +67,10 @@ class Server:
 
 
 def resident(process: int | str = "self") -> tuple[float, float]:
+    """MB, now and at the peak. A process that has ended has none."""
     status = Path(f"/proc/{process}/status").read_text()
-    now, peak = (int(re.search(rf"{key}:\s+(\d+)", status)[1]) for key in ("VmRSS", "VmHWM"))
+    found = (re.search(rf"{key}:\s+(\d+)", status) for key in ("VmRSS", "VmHWM"))
+    now, peak = (int(each[1]) if each else 0 for each in found)
     return now * 1024 / 1e6, peak * 1024 / 1e6
 
 

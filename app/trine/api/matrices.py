@@ -20,7 +20,7 @@ NEXT_ROW, END = re.compile(rb"\s*,\s*(?=\[)"), re.compile(rb"\]\s*\]")
 
 
 def lifted(content: bytes) -> tuple[bytes, dict[str, Array]]:
-    """The body with a random name in place of each large matrix, and the matrices by name."""
+    """The body with a random name in place of its first matrices, and those by name."""
     kept, matrices, at, done = [], {}, 0, 0
     for _ in range(MOST_TRIES):
         if not (start := START.search(content, at, at + PIECE_BYTES)):

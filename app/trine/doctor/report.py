@@ -9,7 +9,7 @@ import onnxruntime as ort
 from trine.catalog import available
 from trine.doctor import machine
 from trine.doctor.checks import check
-from trine.runtime.sessions import Runtime, cuda_fault
+from trine.runtime.sessions import cuda_fault
 from trine.settings import Settings
 
 
@@ -20,7 +20,7 @@ def examine(settings: Settings, say: Callable[[str], None]) -> bool:
     for name, state in machine.libraries().items():
         say(f"{name}: {state}")
     say(f"CUDA: {cuda_fault() or f'works, on {machine.gpu_name()}'}")
-    runtime = Runtime.choose(settings.device, settings.threads, settings.precision)
+    runtime = settings.runtime()
     say(f"Device: {runtime.device}, with {runtime.threads} CPU threads")
     healthy = True
     for folder in available(settings.models):

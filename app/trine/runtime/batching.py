@@ -57,9 +57,8 @@ class Batcher[Item, Result](WorkQueue[Item, Result]):
         return await super().run(items)
 
     def _run_gathered(self, loop: asyncio.AbstractEventLoop, seen: int = 0) -> None:
-        if (
-            cost := self._gathered[loop].cost
-        ) > seen:  # while each turn brings more, wait for the next
+        """While each turn of the loop brings more than it had `seen`, wait for the next."""
+        if (cost := self._gathered[loop].cost) > seen:
             loop.call_soon(self._run_gathered, loop, cost)
             return
         batch = self._gathered.pop(loop)

@@ -28,27 +28,25 @@ def _key(weights: Path) -> str:
 class Derived:
     def __init__(self, weights: Path) -> None:
         self._weights = weights.resolve()
-        self._large, self._folder = (
-            weights.stat().st_size >= LEAST_BYTES,
-            FOLDER / _key(self._weights),
-        )
+        large = weights.stat().st_size >= LEAST_BYTES
+        self._folder = FOLDER / _key(self._weights) if large else None
 
     def arrays(self, names: Sequence[str], make: Callable[[], Sequence[Array]]) -> Sequence[Array]:
-        if not self._large:
+        if not (folder := self._folder):
             return make()
-        paths = [self._folder / f"{name}.npy" for name in names]
+        paths = [folder / f"{name}.npy" for name in names]
         with suppress(OSError, ValueError, EOFError):
             return [np.load(path, mmap_mode="r") for path in paths]
         made = make()
         with suppress(OSError):  # a full or read-only disk only costs time
-            if _key(self._weights) == self._folder.name:  # or else they changed meanwhile
-                self._store(paths, made)
+            if _key(self._weights) == folder.name:  # or else they changed meanwhile
+                self._store(folder, paths, made)
         return made
 
-    def _store(self, paths: list[Path], arrays: Sequence[Array]) -> None:
-        if not (self._folder / SOURCE).exists():
+    def _store(self, folder: Path, paths: list[Path], arrays: Sequence[Array]) -> None:
+        if not (folder / SOURCE).exists():
             _forget_stale()
-            with replacing(self._folder / SOURCE) as file:
+            with replacing(folder / SOURCE) as file:
                 file.write(str(self._weights).encode())
         for path, array in zip(paths, arrays, strict=True):
             with replacing(path) as file:
