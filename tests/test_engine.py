@@ -11,20 +11,36 @@ from hypothesis.extra.numpy import arrays
 from safetensors.numpy import save_file
 
 from tests import tiny
+from trine.runtime import kernels
 from trine.runtime.sessions import Runtime
 from trine.text import derived
 from trine.text.engine import Batch, Budget, Engine
+from trine.text.loading import open_network
 from trine.text.quantizing import quantize
 from trine.text.search import Sentence
-from trine.text.sessions import Decoder, TransformerSessions
+from trine.text.sessions import BoundDecoder
 from trine.text.spec import TranslatorSpec
 from trine.text.weights import Weights
 
 
+@pytest.fixture(params=["kernels", "onnx"])
+def decoder(request, monkeypatch):
+    """The class that runs int8. Without AVX2, ONNX Runtime does."""
+    if request.param == "onnx":
+        monkeypatch.setattr(kernels, "available", lambda: False)
+        return BoundDecoder
+    if not kernels.available():
+        pytest.skip("no AVX2")
+    from trine.text.compiled import decoder
+
+    monkeypatch.setattr(decoder, "LEAST_WIDTH", 0)  # so that a lone worker has a helper
+    return decoder.CompiledDecoder
+
+
 def open_engine(bundle, precision, budget=None, workers=2, device="cpu"):
     shape = bundle.spec(TranslatorSpec).architecture
-    sessions = TransformerSessions(bundle.folder, shape, Runtime(device, 2, precision))
-    return Engine(sessions, workers, "tiny", budget)
+    network = open_network(bundle.folder, shape, Runtime(device, 2, precision))
+    return Engine(network, workers, "tiny", budget)
 
 
 def decode(bundle, precision, sentences, **options):
@@ -55,21 +71,18 @@ def test_unquantised_tokens_are_those_of_transformers(tiny_t5, beams):
 
 
 @pytest.mark.parametrize("budget", [Budget(5, 40), Budget(16, 300), Budget(96, 4096)])
-def test_int8_results_do_not_depend_on_batch_mates(tiny_t5, budget):
+def test_int8_results_do_not_depend_on_batch_mates(tiny_t5, budget, decoder):
     sentences = tiny.sentences(60, [1, 1, 2, 5], seed=1)
     engine = open_engine(tiny_t5[2], "int8", budget)
     alone = [engine.submit([sentence]).result()[0] for sentence in sentences]
     in_one = engine.submit(sentences).result()
     requests = [engine.submit([sentence]) for sentence in sentences]
-    for results in (in_one, [request.result()[0] for request in requests]):
-        for sentence, result, expected in zip(sentences, results, alone, strict=True):
-            assert result.tokens == expected.tokens
-            assert abs(result.score - expected.score) <= (0.15 if sentence.beams == 1 else 0)
+    assert in_one == [request.result()[0] for request in requests] == alone
     engine.close()
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.005), ("int8", 0.05)])
-def test_other_precisions_stay_close_to_float32(tiny_t5, precision, tolerance):
+def test_other_precisions_stay_close_to_float32(tiny_t5, precision, tolerance, decoder):
     sentences = [Sentence(each.tokens, 1, 4) for each in tiny.sentences(60, [1])]
     exact, rough = (decode(tiny_t5[2], each, sentences) for each in ("fp32", precision))
     gaps = [
@@ -79,21 +92,21 @@ def test_other_precisions_stay_close_to_float32(tiny_t5, precision, tolerance):
     assert 0 < np.median(gaps) < tolerance
 
 
-def test_a_sentence_joins_at_the_next_step_and_leaves_when_it_ends(tiny_t5, monkeypatch):
+def test_a_sentence_joins_at_the_next_step_and_leaves_when_it_ends(tiny_t5, monkeypatch, decoder):
     long = next(
         sentence
         for sentence in tiny.sentences(30, [1])
         if len(decode(tiny_t5[2], "int8", [sentence])[0].tokens) > 12
     )
-    rows, joined, step = [], [], Decoder.step
+    rows, joined, step = [], [], decoder.step
 
-    def spy(self, lane, tokens, *rest):
+    def spy(self, tokens, *rest, alone):
         rows.append(len(tokens))
         if len(rows) == 3:
             joined.append(engine.submit([Sentence(long.tokens, 1, 4)]))
-        return step(self, lane, tokens, *rest)
+        return step(self, tokens, *rest, alone=alone)
 
-    monkeypatch.setattr(Decoder, "step", spy)
+    monkeypatch.setattr(decoder, "step", spy)
     engine = open_engine(tiny_t5[2], "int8", workers=1)
     (whole,) = engine.submit([long]).result()
     assert rows[:9] == [1, 1, 1, 2, 2, 2, 2, 1, 1]
@@ -105,22 +118,22 @@ def test_a_failed_step_fails_its_requests_and_the_worker_lives(tiny_t5, monkeypa
     engine, sentences = open_engine(tiny_t5[2], "int8", workers=1), tiny.sentences(3, [1])
     expected = engine.submit(sentences).result()
     with monkeypatch.context() as patch:
-        patch.setattr(Batch, "_decode", lambda *_: 1 / 0)
+        patch.setattr(Batch, "_decode", lambda *_, alone: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             engine.submit(sentences).result()
     assert engine.submit(sentences).result() == expected
     engine.close()
 
 
-def test_an_abandoned_request_is_dropped_mid_sentence(tiny_t5, monkeypatch):
-    steps, submitted, step = [], threading.Event(), Decoder.step
+def test_an_abandoned_request_is_dropped_mid_sentence(tiny_t5, monkeypatch, decoder):
+    steps, submitted, step = [], threading.Event(), decoder.step
 
-    def spy(*arguments):
+    def spy(*arguments, alone):
         submitted.wait()
         steps.append(request.cancel())
-        return step(*arguments)
+        return step(*arguments, alone=alone)
 
-    monkeypatch.setattr(Decoder, "step", spy)
+    monkeypatch.setattr(decoder, "step", spy)
     engine = open_engine(tiny_t5[2], "int8", workers=1)
     request = engine.submit(tiny.sentences(500, [1]))
     submitted.set()
@@ -169,10 +182,10 @@ def test_cuda_gives_the_cpu_tokens(tiny_t5, precision, agreeing):
     assert sum(a.tokens == b.tokens for a, b in zip(on_cuda, on_cpu, strict=True)) >= agreeing
 
 
-def test_an_idle_worker_frees_its_caches_and_goes_on(tiny_t5, monkeypatch):
+def test_an_idle_worker_frees_its_caches_and_goes_on(tiny_t5, monkeypatch, decoder):
     freed = threading.Event()
     monkeypatch.setattr("trine.text.engine.IDLE_SECONDS", 0.01)
-    monkeypatch.setattr(Decoder, "__del__", lambda _: freed.set(), raising=False)
+    monkeypatch.setattr(decoder, "__del__", lambda _: freed.set(), raising=False)
     engine, sentences = open_engine(tiny_t5[2], "int8", workers=1), tiny.sentences(40, [1])
     first = engine.submit(sentences).result()
     assert freed.wait(30)
@@ -180,10 +193,10 @@ def test_an_idle_worker_frees_its_caches_and_goes_on(tiny_t5, monkeypatch):
     engine.close()
 
 
-def test_a_request_that_breaks_a_step_does_not_fail_its_batch_mates(tiny_t5):
+def test_a_request_that_breaks_a_step_does_not_fail_its_batch_mates(tiny_t5, decoder):
     engine, sentences = open_engine(tiny_t5[2], "int8", workers=1), tiny.sentences(40, [1, 3])
     expected = engine.submit(sentences).result()
     sound, broken = engine.submit(sentences), engine.submit([Sentence([10**6], 1, 5)])
     assert sound.result() == expected
-    assert "out of data bounds" in str(broken.exception())
+    assert "bounds" in str(broken.exception())
     engine.close()

@@ -16,11 +16,11 @@ from trine.runtime.bundle import BUNDLED
 from trine.runtime.sessions import Runtime
 from trine.settings import Settings
 from trine.shelf import Shelf
+from trine.text.loading import open_network
 from trine.text.pull import pull
 from trine.text.routes import Router
 from trine.text.schemas import TranslateRequest
 from trine.text.search import Sentence
-from trine.text.sessions import TransformerSessions
 from trine.text.spec import TranslatorSpec
 
 NEWS = [
@@ -36,7 +36,7 @@ def test_a_bundle_holds_valid_graphs_and_its_weights_once(tiny_t5):
         onnx.checker.check_model(bundle.folder / graph)
     shape, tokens = bundle.spec(TranslatorSpec).architecture, {"tokens": np.array([[5, 9, 1]])}
     stored = InferenceSession(bundle.folder / "encoder.onnx", providers=["CPUExecutionProvider"])
-    served = TransformerSessions(bundle.folder, shape, Runtime(precision="fp32")).solo.encoder
+    served = open_network(bundle.folder, shape, Runtime(precision="fp32")).solo.encoder
     np.testing.assert_allclose(stored.run(None, tokens), served.outputs(tokens), atol=1e-5)
     size = sum(path.stat().st_size for path in bundle.folder.glob("*.[os]*"))
     assert size < 1.2 * (checkpoint / "model.safetensors").stat().st_size

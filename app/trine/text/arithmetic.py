@@ -12,10 +12,9 @@ from numpy.typing import DTypeLike
 from trine.choices import Precision
 from trine.runtime.arrays import Array
 from trine.runtime.onnx_graph import GraphWriter
+from trine.text.layers import EMBEDDING
 from trine.text.spec import Architecture
 from trine.text.weights import Weights
-
-EMBEDDING = "embedding"
 
 
 def cache_dtype(shape: Architecture, precision: Precision) -> DTypeLike:
@@ -216,29 +215,3 @@ class Int8Arithmetic(FloatArithmetic):
         self.written(keys, new_keys)
         self.written(values, new_values)
         return mixed
-
-
-class SingleRowArithmetic(Int8Arithmetic):
-    """For one row, a step waits on memory, and the output layer is 43% of T5-small's weights.
-
-    That layer only nominates tokens, so here it has 4 bits. For many rows that would be slower.
-    """
-
-    def factored(self, x: str, layer: str) -> tuple[str, str | None]:
-        if layer != EMBEDDING:
-            return super().factored(x, layer)
-        op = self.graph
-        gain = np.maximum(np.abs(self.weights["decoder_norm.weight"]), 1e-3).astype(np.float32)
-        nibbles, steps = self.weights.nominating(f"{EMBEDDING}.weight", gain)
-        y = op(
-            "com.microsoft.MatMulNBits",
-            op("Div", x, gain),
-            op.weight(f"{EMBEDDING}.nibbles", nibbles),
-            op.weight(f"{EMBEDDING}.steps", steps),
-            K=self.shape.width,
-            N=len(nibbles),
-            bits=4,
-            block_size=2 * nibbles.shape[2],
-            accuracy_level=4,
-        )
-        return y, None

@@ -1,15 +1,16 @@
 """Continuous batching: a waiting sentence joins at the next step, and a finished one leaves."""
 
 from dataclasses import dataclass
-from itertools import count, groupby, islice
+from itertools import count, islice
 
 import numpy as np
 
+from trine.runtime.cores import shared_cores
 from trine.runtime.queues import Ticket, WorkQueue, isolate
 from trine.runtime.sessions import turn_on
-from trine.text.cache import Move
+from trine.text.cache import Move, power_of_two
+from trine.text.decoder import Network, Source
 from trine.text.search import Hypothesis, Search, Sentence, start_search
-from trine.text.sessions import Decoder, Lane, TransformerSessions
 
 QUEUE_TOKENS = 2_000_000
 # A worker that has had so many rows, and then no work for so long, gives its caches' memory back.
@@ -40,24 +41,25 @@ class Running:
 
 class Engine(WorkQueue[Sentence, Hypothesis]):
     def __init__(
-        self, sessions: TransformerSessions, workers: int, name: str, budget: Budget | None = None
+        self, network: Network, workers: int, name: str, budget: Budget | None = None
     ) -> None:
         super().__init__(lambda sentence: sentence.length * sentence.beams, QUEUE_TOKENS, name)
-        self._sessions = sessions
-        usual = BUDGETS[sessions.device]
-        if sessions.cache_bytes == 4:  # float32 caches get fewer positions, to bound their memory
+        self._network, self._device = network, network.runtime.device
+        self._cores = shared_cores(network.runtime.threads)
+        usual = BUDGETS[self._device]
+        if network.cache_bytes == 4:  # float32 caches get fewer positions, to bound their memory
             usual = Budget(usual.rows, usual.positions // 3)
         self._budget = budget or usual
         self.start(self._work, workers)
 
     def _work(self) -> None:
-        batch = Batch(self._sessions, self._budget)
+        batch = Batch(self._network, self._budget)
         while batch.running or not self.closed:
             tickets = self._admissible(batch)
             if batch.grown and not tickets and not batch.running:
-                batch = Batch(self._sessions, self._budget)
+                batch = Batch(self._network, self._budget)
             self._advance(batch, tickets)
-        with turn_on(self._sessions.device):
+        with turn_on(self._device):
             del batch
 
     def _advance(self, batch: Batch, newcomers: list[Ticket[Sentence, Hypothesis]]) -> None:
@@ -69,7 +71,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
                 self._advance(batch, [])
 
         try:
-            with self._sessions.cores, turn_on(self._sessions.device):
+            with self._cores, turn_on(self._device):
                 batch.step(newcomers, alone=self.alone)
         except Exception as error:
             batch.running = []
@@ -85,7 +87,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
             nonlocal rows, longest
             alone = not rows
             rows, longest = rows + sentence.beams, max(longest, sentence.length)
-            return alone or self._budget.allows(rows, self._sessions.shape.cached(longest))
+            return alone or self._budget.allows(rows, self._network.shape.cached(longest))
 
         return self.take(
             accepts, wait=not batch.running, timeout=IDLE_SECONDS if batch.grown else None
@@ -95,10 +97,10 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
 class Batch:
     """The sentences that one worker is decoding. They fill the first rows of its caches."""
 
-    def __init__(self, sessions: TransformerSessions, budget: Budget) -> None:
-        self._sessions = sessions
-        self._cached = sessions.shape.cached
-        self._decoder = Decoder(sessions, budget.positions)
+    def __init__(self, network: Network, budget: Budget) -> None:
+        self._network = network
+        self._cached = network.shape.cached
+        self._decoder = network.new_decoder(budget.positions)
         self.running: list[Running] = []
         self.grown = False
 
@@ -107,19 +109,20 @@ class Batch:
         rows = sum(len(running.rows) for running in self.running + joining)
         if not rows:
             return
-        sessions = self._sessions
-        self.grown |= rows >= MANY_ROWS and not sessions.replays  # CUDA graphs hold the addresses
-        lane = (sessions.single if rows == 1 else sessions.solo) if alone else sessions.shared
+        replays = self._network.runtime.replays
+        self.grown |= rows >= MANY_ROWS and not replays  # CUDA graphs hold the addresses
         self._close_gaps(rows, joining)
-        self._make_room(sessions.padded(rows), joining)
-        if lane.encoder:
-            self._encode(lane, joining)
+        rows = power_of_two(rows) if replays else rows
+        self._make_room(rows, joining)
+        if joining and self._network.shape.encoder_layers:
+            sources = [Source(each.ticket.item.tokens, each.rows) for each in joining]
+            self._decoder.encode(sources, alone=alone)
         self.running += joining
-        self._decode(lane, sessions.padded(rows))
+        self._decode(rows, alone=alone)
 
     def _seat(self, tickets: list[Ticket[Sentence, Hypothesis]]) -> list[Running]:
         """Give newcomers the lowest free rows, which finished sentences have just left."""
-        shape = self._sessions.shape
+        shape = self._network.shape
         used = {row for running in self.running for row in running.rows}
         free = (row for row in count() if row not in used)
         return [
@@ -148,7 +151,7 @@ class Batch:
         cross = [running.source_length for running in self.running]
         longest = max(running.ticket.item.length for running in self.running + joining)
         wanted = [(self._decoder.own, own, self._cached(max(longest, 1 + max(own, default=0))))]
-        if self._sessions.shape.encoder_layers:
+        if self._network.shape.encoder_layers:
             wanted.append((self._decoder.cross, cross, longest))
         for cache, lengths, needed in wanted:
             if not cache.fits(rows, needed):
@@ -156,24 +159,14 @@ class Batch:
                 kept = [Move(row, row, length) for each, length in pairs for row in each.rows]
                 cache.rearrange(rows, needed, kept)
 
-    def _encode(self, lane: Lane, joining: list[Running]) -> None:
-        by_length = sorted(joining, key=lambda running: running.source_length)
-        for _, alike in groupby(by_length, key=lambda running: running.source_length):
-            group = list(alike)
-            tokens = np.array([running.ticket.item.tokens for running in group], np.int64)
-            memory = self._sessions.encode(lane, tokens)
-            for index, running in enumerate(group):
-                for row in running.rows:
-                    self._decoder.cross.fill(memory, index, row)
-
-    def _decode(self, lane: Lane, rows: int) -> None:
+    def _decode(self, rows: int, *, alone: bool) -> None:
         inputs = [(0, 0, 0)] * rows
         for running in self.running:
             for row, token in zip(running.rows, running.search.latest, strict=True):
                 inputs[row] = token, running.search.position, running.source_length - 1
         tokens, positions, source_ends = np.array(inputs, np.int64).T.copy()
-        scored = self._decoder.step(lane, tokens, positions, source_ends)
-        if lane.encoder:
+        scored = self._decoder.step(tokens, positions, source_ends, alone=alone)
+        if self._network.shape.encoder_layers:
             top = 1 + max(running.search.top for running in self.running)  # one may be forbidden
             choices, log_probs = (each[:, :top].tolist() for each in scored)
         else:  # whole distributions stay arrays

@@ -15,15 +15,9 @@ import numpy as np
 import onnx
 
 from trine.choices import Precision
-from trine.runtime.arrays import Array
 from trine.runtime.onnx_graph import GraphWriter, MemoryModel, external_tensor
-from trine.text.arithmetic import (
-    EMBEDDING,
-    CacheView,
-    FloatArithmetic,
-    Int8Arithmetic,
-    SingleRowArithmetic,
-)
+from trine.text.arithmetic import CacheView, FloatArithmetic, Int8Arithmetic
+from trine.text.layers import EMBEDDING, Attending, Layers, Stack, buckets_behind, position_rates
 from trine.text.spec import CHOICES, DECODER, ENCODER, MOST_POSITIONS, WEIGHTS, Architecture
 from trine.text.weights import Weights
 
@@ -36,12 +30,6 @@ def write_encoder(shape: Architecture, weights: Weights, precision: Precision) -
 
 def write_decoder(shape: Architecture, weights: Weights, precision: Precision) -> MemoryModel:
     return _Writer("decoder", shape, weights, precision).decoder()
-
-
-def write_single_row_decoder(shape: Architecture, weights: Weights) -> MemoryModel:
-    writer = _Writer("decoder", shape, weights, "int8")
-    writer.math = SingleRowArithmetic(writer.op, shape, weights, "int8")
-    return writer.decoder()
 
 
 def save_graphs(folder: Path, shape: Architecture) -> None:
@@ -57,53 +45,27 @@ def save_graphs(folder: Path, shape: Architecture) -> None:
         onnx.save(model.proto, folder / file)
 
 
-def relative_buckets(offsets: Array, shape: Architecture, *, both_ways: bool) -> Array:
-    """T5's bucket for each offset = key − query (Raffel et al. 2020).
-
-    Half of a direction's buckets are exact; the rest widen logarithmically.
-    """
-    buckets = shape.relative_buckets // 2 if both_ways else shape.relative_buckets
-    distance = np.abs(offsets) if both_ways else np.maximum(-offsets, 0)
-    exact = buckets // 2
-    growth = np.log(np.maximum(distance, 1) / exact) / math.log(shape.relative_distance / exact)
-    far = np.minimum(exact + (growth * (buckets - exact)).astype(np.int64), buckets - 1)
-    ahead = buckets * (offsets > 0) if both_ways else 0
-    return np.where(distance < exact, distance, far) + ahead
-
-
-class _Writer:
+class _Writer(Layers[str]):
     def __init__(
-        self, stack: str, shape: Architecture, weights: Weights, precision: Precision
+        self, stack: Stack, shape: Architecture, weights: Weights, precision: Precision
     ) -> None:
         self.stack, self.shape = stack, shape
         self.op = GraphWriter(stack)
         arithmetic = Int8Arithmetic if precision == "int8" else FloatArithmetic
         self.math = arithmetic(self.op, shape, weights, precision)
+        self.encoder_bias: str | None = None
+        self.caches: dict[Attending, tuple[list[str], CacheView]] = {}
 
     def encoder(self) -> MemoryModel:
-        op, shape, linear = self.op, self.shape, self.math.linear
+        op, shape = self.op, self.shape
         tokens = op.input("tokens", np.int64, ["sentences", "length"])
         positions = self.count_to(op("Gather", op("Shape", tokens), np.int64(1)))
         x = self.embed(tokens, positions)
-        bias = None
         if shape.positions == "relative":
             table = self.relative_bias(op("Sub", op("Unsqueeze", positions, [1]), positions))
-            bias = self.math.narrow(op("Unsqueeze", op("Transpose", table, perm=[2, 0, 1]), [0]))
-        for index in range(shape.encoder_layers):
-            layer = f"encoder.{index}"
-            qkv = linear(self.before(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
-            mixed = op(
-                "Attention",
-                *op.many(3, "Split", self.math.narrow(qkv), axis=2, num_outputs=3),
-                bias,
-                q_num_heads=shape.heads,
-                kv_num_heads=shape.heads,
-                scale=shape.attention_scale,
-            )
-            update = linear(self.math.wide(mixed), f"{layer}.attention.out", large=True)
-            x = self.add(x, update, f"{layer}.attention_norm")
-            x = self.feed_forward(x, layer)
-        memory = self.math.as_cached(linear(self.before(x, "encoder_norm"), "memory"))
+            by_head = op("Unsqueeze", op("Transpose", table, perm=[2, 0, 1]), [0])
+            self.encoder_bias = self.math.narrow(by_head)
+        memory = self.math.as_cached(self.memory(x))
         op.output("memory", memory, self.math.cache_dtype, ["sentences", "length", None])
         return op.model()
 
@@ -124,25 +86,28 @@ class _Writer:
         return op.model()
 
     def attention_layers(self, x: str, positions: str) -> str:
-        shape, linear, attend = self.shape, self.math.linear, self.math.attend
         own, cross = self.cache_inputs("self"), self.cache_inputs("cross")
-        own_view = self.view(positions, own[0], relative=shape.positions == "relative")
+        relative = self.shape.positions == "relative"
+        self.caches["self"] = own, self.view(positions, own[0], relative=relative)
         if cross:
             source_ends = self.op.input("source_ends", np.int64, ["rows"])  # length − 1
-            cross_view = self.view(source_ends, cross[0], relative=False)
-        for index in range(shape.decoder_layers):
-            layer, keys, values = f"decoder.{index}", 2 * index, 2 * index + 1
-            qkv = linear(self.before(x, f"{layer}.attention_norm"), f"{layer}.attention.qkv")
-            mixed = attend(qkv, own[keys], own[values], own_view, append=True)
-            update = linear(mixed, f"{layer}.attention.out", large=True)
-            x = self.add(x, update, f"{layer}.attention_norm")
-            if cross:
-                query = linear(self.before(x, f"{layer}.cross_norm"), f"{layer}.cross.query")
-                mixed = attend(query, cross[keys], cross[values], cross_view, append=False)
-                update = linear(mixed, f"{layer}.cross.out", large=True)
-                x = self.add(x, update, f"{layer}.cross_norm")
-            x = self.feed_forward(x, layer)
-        return x
+            self.caches["cross"] = cross, self.view(source_ends, cross[0], relative=False)
+        return self.decoder_layers(x)
+
+    def attend(self, x: str, kind: Attending, index: int) -> str:
+        if kind != "encoder":
+            names, view = self.caches[kind]
+            keys, values = names[2 * index : 2 * index + 2]
+            return self.math.attend(x, keys, values, view, append=kind == "self")
+        mixed = self.op(
+            "Attention",
+            *self.op.many(3, "Split", self.math.narrow(x), axis=2, num_outputs=3),
+            self.encoder_bias,
+            q_num_heads=self.shape.heads,
+            kv_num_heads=self.shape.heads,
+            scale=self.shape.attention_scale,
+        )
+        return self.math.wide(mixed)
 
     def lstm_layers(self, x: str, positions: str) -> str:
         """i, f, g, o = W·(x̂ ‖ h) + b; c ← σ(f)·c + σ(i)·tanh(g); h ← σ(o)·tanh(c); x ← x + h.
@@ -192,22 +157,19 @@ class _Writer:
         return self.op("Range", np.int64(0), end, np.int64(1))
 
     def embed(self, tokens: str, positions: str) -> str:
-        """√d·E[token] + PE[position], with PE[p] = sin(p·ω) ‖ cos(p·ω), ω_i = 10000^(−2i/d)."""
         op, shape = self.op, self.shape
         x = op("Mul", self.math.embed(tokens), np.float32(shape.embedding_scale))
         if shape.positions != "sinusoidal":
             return x
-        rates = (10000.0 ** (-np.arange(0, shape.width, 2) / shape.width)).astype(np.float32)
         every = op.cast(op("Unsqueeze", self.count_to(np.int64(MOST_POSITIONS)), [1]), np.float32)
-        angles = op("Mul", every, rates)
+        angles = op("Mul", every, position_rates(shape.width))
         table = op("Concat", op("Sin", angles), op("Cos", angles), axis=1)  # folds at load time
         return op("Add", x, op("Gather", table, positions))
 
     def relative_bias(self, behind: str) -> str:
         """Each head's learnt bias for keys that lie `behind` their query: [...] → [..., heads]."""
         op, reach = self.op, self.shape.relative_distance
-        offsets = -np.arange(-reach, reach + 1)
-        buckets = relative_buckets(offsets, self.shape, both_ways=self.stack == "encoder")
+        buckets = buckets_behind(self.shape, self.stack)
         table = op("Gather", self.math.parameter(f"{self.stack}_positions.weight"), buckets)
         clipped = op("Clip", behind, np.int64(-reach), np.int64(reach))
         return op("Gather", table, op("Add", clipped, np.int64(reach)))
@@ -219,27 +181,24 @@ class _Writer:
         bias = self.math.parameter(f"{layer}.bias")
         return self.op("LayerNormalization", x, gain, bias, epsilon=epsilon)
 
-    def before(self, x: str, norm: str) -> str:
-        return self.norm(x, norm) if self.shape.norm_first else x
+    def linear(self, x: str, layer: str, *, large: bool = False) -> str:
+        return self.math.linear(x, layer, large=large)
 
-    def add(self, x: str, update: str, norm: str) -> str:
-        total = self.op("Add", x, update)
-        return total if self.shape.norm_first else self.norm(total, norm)
+    def add(self, x: str, update: str) -> str:
+        return self.op("Add", x, update)
 
     def scaled(self, x: str, scale: str | None) -> str:
         return self.op("Mul", x, scale) if scale else x
 
-    def feed_forward(self, x: str, layer: str) -> str:
-        normed, up, down = self.before(x, f"{layer}.feed_norm"), f"{layer}.up", f"{layer}.down"
+    def expand(self, x: str, up: str, down: str) -> str:
         relu = self.shape.activation == "relu"
         if relu and f"{down}.bias" not in self.math.weights:
-            hidden, scale = self.math.factored(normed, up)  # max(y·s, 0) = max(y, 0)·s
+            hidden, scale = self.math.factored(x, up)  # max(y·s, 0) = max(y, 0)·s
         else:
-            hidden, scale = self.math.linear(normed, up), None
+            hidden, scale = self.math.linear(x, up), None
         if not relu:
             hidden = self.op("Mul", hidden, self.op("Sigmoid", hidden))
-        update = self.math.linear(hidden, down, relu=relu, large=True)
-        return self.add(x, self.scaled(update, scale), f"{layer}.feed_norm")
+        return self.scaled(self.math.linear(hidden, down, relu=relu, large=True), scale)
 
     def choose(self, x: str) -> tuple[str, str]:
         """The likeliest next tokens and their probabilities, from x [rows, 1, width].

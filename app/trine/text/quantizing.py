@@ -1,26 +1,35 @@
-"""Weights in 8 and 4 bits."""
-
-import math
+"""Weights in 8 bits, for compiled kernels and for ONNX Runtime."""
 
 import numpy as np
 
 from trine.runtime.arrays import Array
 
+CHUNK = 64
+# The norms of the 32 levels that compiled products sum in 16 bits. Rounding adds √32 / 2 at most
+# to each, which leaves their product under 2¹⁵.
+INPUT_NORM, WEIGHT_NORM = 160, 198
 
-def quantize_to_nibbles(table: Array, gain: Array) -> tuple[Array, Array]:
-    """Blocks of (table − its mean row)·gain ≈ (nibbles − 8)·step. A byte's low nibble is first.
 
-    Softmax ignores the mean row. With the norm's gain, rounding is finest where inputs are largest.
-    """
-    mean, size, parts = table.mean(axis=0, dtype=np.float32), math.gcd(len(gain), 128), []
-    for start in range(0, len(table), 256):
-        rows = (table[start : start + 256] - mean) * gain
-        blocks = rows.reshape(len(rows), -1, size)
-        steps = np.maximum(np.abs(blocks).max(axis=2), 1e-20) / np.float32(7.5)
-        nibbles = np.clip(np.rint(blocks / steps[..., None]) + 8, 0, 15).astype(np.uint8)
-        parts.append((nibbles[..., 0::2] | nibbles[..., 1::2] << 4, steps))
-    nibbles, steps = map(np.concatenate, zip(*parts, strict=True))
-    return nibbles, steps
+def padded(size: int) -> int:
+    return -(-size // CHUNK) * CHUNK
+
+
+def quantize_to_panels(matrix: Array, panel: int) -> tuple[Array, Array]:
+    """matrix ≈ (levels − 128)·steps, padded with zeros, as `compiled.products` reads it."""
+    outputs, inputs = map(padded, matrix.shape)
+    levels = np.empty((outputs // panel, inputs // 4, panel, 4), np.uint8)
+    steps = np.empty(outputs, np.float32)
+    for start in range(0, outputs, CHUNK):
+        block, given = np.zeros((CHUNK, inputs), np.float32), matrix[start : start + CHUNK]
+        block[: len(given), : given.shape[1]] = given
+        lanes = block.reshape(CHUNK, -1, CHUNK // 4, 4)
+        squares = np.einsum("ocij,ocij->ocj", lanes, lanes)
+        norms = np.sqrt((squares[..., 0::2] + squares[..., 1::2]).max(axis=(1, 2)))
+        step = np.maximum(norms / WEIGHT_NORM, np.abs(block).max(axis=1) / 127).clip(min=1e-20)
+        whole = (np.rint(block / step[:, None]) + 128).astype(np.uint8)
+        panels = whole.reshape(-1, panel, inputs // 4, 4).swapaxes(1, 2)
+        levels[start // panel :][: len(panels)], steps[start : start + CHUNK] = panels, step
+    return levels, steps
 
 
 def quantize(matrix: Array) -> tuple[Array, Array]:

@@ -1,33 +1,25 @@
 """A text model's ONNX sessions, and the calls into them."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from trine.choices import Precision
-from trine.errors import InvalidInput
 from trine.runtime.arrays import Array
 from trine.runtime.buffers import BoundRun, Buffer, VectorCopier
-from trine.runtime.cores import shared_cores
 from trine.runtime.sessions import Runtime, Session
 from trine.text.arithmetic import cache_dtype
-from trine.text.cache import KeyValueCache, power_of_two
-from trine.text.network import GraphWriting, write_decoder, write_encoder, write_single_row_decoder
-from trine.text.spec import CHOICES, WEIGHTS, Architecture
+from trine.text.cache import KeyValueCache
+from trine.text.decoder import Source
+from trine.text.network import GraphWriting, write_decoder, write_encoder
+from trine.text.spec import CHOICES, Architecture
 from trine.text.weights import Weights
 
 FIRST_POSITIONS = 64
-
-
-def precision_for(runtime: Runtime) -> Precision:
-    if runtime.precision == "auto":
-        return "fp16" if runtime.device == "cuda" else "int8"
-    if runtime.precision == "int8" and runtime.device == "cuda":
-        raise InvalidInput("int8 runs on the CPU only; use --precision fp16 or --device cpu")
-    return runtime.precision
 
 
 @dataclass(frozen=True)
@@ -42,16 +34,15 @@ class TransformerSessions:
     """Shared by all workers. Their graphs are written from the bundle's weights on loading.
 
     Busy workers each take a core of the `shared` lane. A worker that runs alone takes the `solo`
-    lane, which spreads each product over all cores and gives the same results. For a lone greedy
-    sentence, T5 has the `single` lane: the same tokens sooner, with slightly other probabilities.
+    lane, which spreads each product over all cores and gives the same results.
     """
 
-    def __init__(self, folder: Path, shape: Architecture, runtime: Runtime) -> None:
-        self.shape = shape
-        self.precision = precision_for(runtime)
+    def __init__(
+        self, shape: Architecture, weights: Weights, runtime: Runtime, precision: Precision
+    ) -> None:
+        self.shape, self.runtime, self.precision = shape, runtime, precision
         self._dtype = cache_dtype(shape, self.precision)
         self.cache_bytes = np.dtype(self._dtype).itemsize
-        weights = Weights(folder / WEIGHTS)
         callers = sorted({1, runtime.workers})
 
         def opened(write: GraphWriting, *, steps: bool) -> list[Session]:
@@ -64,33 +55,19 @@ class TransformerSessions:
         decoders = opened(write_decoder, steps=True)
         encoders = opened(write_encoder, steps=False) if shape.encoder_layers else (None,)
         self.solo, self.shared = Lane(encoders[0], decoders[0]), Lane(encoders[-1], decoders[-1])
-        self.single = self.solo
-        if self.precision == "int8" and shape.norm == "rms" and shape.width % 16 == 0:
-            decoder = runtime.open(write_single_row_decoder(shape, weights))
-            self.single = Lane(self.solo.encoder, decoder)
-        self.cores = shared_cores(runtime.threads)
         self.device, self.replays = runtime.device, runtime.replays
         self._copy = VectorCopier(runtime, self._dtype, shape.head_width)
 
-    def padded(self, rows: int) -> int:
-        """How many rows a step computes."""
-        return power_of_two(rows) if self.replays else rows
+    def new_decoder(self, positions: int) -> BoundDecoder:
+        return BoundDecoder(self, positions)
 
     def new_cache(self, positions: int) -> KeyValueCache:
         dims = (2 * self.shape.decoder_layers, positions, self.shape.heads, self.shape.head_width)
         pool = Buffer.zeros(dims, self._dtype, self.device)
         return KeyValueCache(pool, self._copy, few_shapes=self.replays)
 
-    def encode(self, lane: Lane, tokens: Array) -> Buffer:
-        assert lane.encoder
-        binding = lane.encoder.io_binding()
-        binding.bind_cpu_input("tokens", tokens)
-        binding.bind_output("memory", self.device)
-        lane.encoder.run_with_iobinding(binding)
-        return Buffer.holding(binding.get_outputs()[0], self._dtype, self.device)
 
-
-class Decoder:
+class BoundDecoder:
     """One worker's caches, bound to the decoder as both its inputs and its outputs."""
 
     def __init__(self, sessions: TransformerSessions, positions: int) -> None:
@@ -103,20 +80,34 @@ class Decoder:
         self._outputs = {output.name for output in sessions.shared.decoder.get_outputs()}
         self._runs: dict[object, BoundRun] = {}
 
-    def step(
-        self, lane: Lane, tokens: Array, positions: Array, source_ends: Array
-    ) -> tuple[Array, Array]:
-        """Feed one token to each of the first rows.
+    def encode(self, sources: Sequence[Source], *, alone: bool) -> None:
+        encoder, device = self._lane(alone).encoder, self._sessions.device
+        assert encoder
+        by_length = sorted(sources, key=lambda source: len(source.tokens))
+        for _, alike in groupby(by_length, key=lambda source: len(source.tokens)):
+            group, binding = list(alike), encoder.io_binding()
+            tokens = np.array([source.tokens for source in group], np.int64)
+            binding.bind_cpu_input("tokens", tokens)
+            binding.bind_output("memory", device)
+            encoder.run_with_iobinding(binding)
+            memory = Buffer.holding(binding.get_outputs()[0], self.cross.layout.pool.dtype, device)
+            for index, source in enumerate(group):
+                for row in source.rows:
+                    self.cross.fill(memory, index, row)
 
-        Returns next tokens and their log-probabilities. A translator's are [rows, CHOICES],
-        likeliest first, and a language model's [rows, vocabulary].
-        """
+    def step(
+        self, tokens: Array, positions: Array, source_ends: Array, *, alone: bool
+    ) -> tuple[Array, Array]:
+        lane = self._lane(alone)
         run, feed = self._bound(lane, len(tokens)), {"tokens": tokens, "positions": positions}
         if not lane.encoder:
             (log_probs,) = run(feed, "log_probabilities")
             return np.broadcast_to(np.arange(log_probs.shape[1]), log_probs.shape), log_probs
         choices, chances = run(feed | {"source_ends": source_ends}, "choices", "probabilities")
         return choices, np.log(np.maximum(chances, 1e-38, dtype=np.float64))
+
+    def _lane(self, alone: bool) -> Lane:
+        return self._sessions.solo if alone else self._sessions.shared
 
     def _bound(self, lane: Lane, rows: int) -> BoundRun:
         layouts = self.own.layout, self.cross.layout

@@ -53,6 +53,11 @@ class Architecture(BaseModel):
     start_token: int
     end_token: int
 
+    @property
+    def slot_width(self) -> int:
+        """How many values one token's key and value have in a layer."""
+        return 2 * self.heads * self.head_width
+
     def cache_names(self, kind: Literal["self", "cross"]) -> list[str]:
         """The decoder's inputs for one cache, in the order of the encoder's `memory`."""
         layers = range(self.decoder_layers if kind == "self" or self.encoder_layers else 0)

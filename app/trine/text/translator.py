@@ -8,11 +8,10 @@ from trine.runtime.model import Model
 from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
+from trine.text.loading import open_network, warm_engine
 from trine.text.search import Sentence
-from trine.text.sessions import TransformerSessions
 from trine.text.spec import Direction, TranslatorSpec, language, tag
 from trine.text.tokenizer import Tokenizer
-from trine.text.warming import warm_engine
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,13 @@ class Translator(Model):
 
     def start(self, runtime: Runtime) -> Self:
         self.tokenizer = Tokenizer.read(self.bundle.folder)
-        sessions = TransformerSessions(self.bundle.folder, self.spec.architecture, runtime)
-        self.device, self.precision = sessions.device, sessions.precision
+        network = open_network(self.bundle.folder, self.spec.architecture, runtime)
+        self.device, self.precision = runtime.device, network.precision
         lanes = (
             [Sentence([self.spec.architecture.end_token], beams, longest_output=3)] * count
             for beams, count in ((1, 1), (2, 1), (2, 2 * runtime.workers))
         )
-        self.queue = warm_engine(sessions, runtime.workers, self.name, lanes)
+        self.queue = warm_engine(network, self.name, lanes)
         return self
 
     def example(self) -> Example:

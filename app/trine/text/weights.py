@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 from trine.runtime.arrays import Array
 from trine.text.derived import Derived
-from trine.text.quantizing import quantize, quantize_to_nibbles
+from trine.text.quantizing import quantize, quantize_to_panels
 
 
 class Weights:
@@ -18,10 +18,10 @@ class Weights:
         self._halved: dict[str, Array] = {}
         self._derived = Derived(path)
         with safe_open(path, "numpy") as tensors:
-            self._names = set(tensors.keys())
+            self.shapes = {x: tuple(tensors.get_slice(x).get_shape()) for x in tensors.keys()}  # noqa: SIM118
 
     def __contains__(self, name: str) -> bool:
-        return name in self._names
+        return name in self.shapes
 
     def __getitem__(self, name: str) -> Array:
         # Opened anew each time: the pages of an open mapping count as resident memory.
@@ -45,16 +45,22 @@ class Weights:
             )
         return self._halved[name]
 
+    def transposed(self, name: str) -> Array:
+        """A matrix as float16 [inputs, outputs]."""
+        return self._derived.arrays(
+            [f"{name}.transposed"], lambda: [np.ascontiguousarray(self[name].T, np.float16)]
+        )[0]
+
     def quantized(self, name: str) -> Sequence[Array]:
         """A matrix's 8-bit levels [inputs, outputs], and their steps."""
         return self._derived.arrays(
             [f"{name}.levels", f"{name}.steps"], lambda: quantize(self[name])
         )
 
-    def nominating(self, name: str, gain: Array) -> Sequence[Array]:
-        """The output layer's nibbles, and their steps."""
-        names = [f"{name}.nibbles", f"{name}.nibble-steps"]
-        return self._derived.arrays(names, lambda: quantize_to_nibbles(self.halved(name), gain))
+    def in_panels(self, name: str, panel: int) -> Sequence[Array]:
+        """Likewise for compiled products."""
+        names = [f"{name}.panels-of-{panel}", f"{name}.panel-steps"]
+        return self._derived.arrays(names, lambda: quantize_to_panels(self[name], panel))
 
     def offset(self, name: str) -> int:
         """Where a tensor's bytes start: after an 8-byte length and a JSON header of that length."""

@@ -8,8 +8,9 @@ import torch
 from safetensors.numpy import save
 
 from trine.runtime.sessions import Runtime
+from trine.text.decoder import Source
+from trine.text.loading import open_network
 from trine.text.network import save_graphs
-from trine.text.sessions import Decoder, TransformerSessions
 from trine.text.spec import CHOICES, WEIGHTS
 from trine_training.export import Comparison
 from trine_training.text.transformer import TextNetwork
@@ -37,19 +38,16 @@ def compare(folder: Path, runtime: Runtime, network: TextNetwork) -> Comparison:
     generator = np.random.default_rng(0)
     source = generator.integers(shape.vocabulary, size=(rows, source_length))
     previous = generator.integers(shape.vocabulary, size=(steps, rows))
-    sessions = TransformerSessions(folder, shape, runtime)
-    decoder = Decoder(sessions, positions=128)
+    decoder = open_network(folder, shape, runtime).new_decoder(positions=128)
     decoder.own.rearrange(rows, steps, [])
     expected = network(torch.from_numpy(source), torch.from_numpy(previous.T)).log_softmax(2)
     if shape.encoder_layers:
         expected = expected.topk(CHOICES).values
         decoder.cross.rearrange(rows, source_length, [])
-        memory = sessions.encode(sessions.solo, source)
-        for row in range(rows):
-            decoder.cross.fill(memory, row, row)
+        decoder.encode([Source(x, [row]) for row, x in enumerate(source.tolist())], alone=True)
     ends = np.full(rows, source_length - 1)
     exported = [
-        decoder.step(sessions.solo, tokens, np.full(rows, position), ends)[1]
+        decoder.step(tokens, np.full(rows, position), ends, alone=True)[1]
         for position, tokens in enumerate(previous)
     ]
     return np.stack(exported, axis=1), expected.numpy()

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trine.runtime.arrays import Array
-from trine.text.network import relative_buckets
+from trine.text.layers import relative_buckets
 from trine.text.spec import MOST_POSITIONS, Architecture
 
 

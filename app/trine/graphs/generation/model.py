@@ -14,9 +14,8 @@ from trine.runtime.schemas import Example
 from trine.runtime.sessions import Runtime
 from trine.text.engine import Engine
 from trine.text.generation.writing import draw
+from trine.text.loading import open_network, warm_engine
 from trine.text.search import Script, Sentence
-from trine.text.sessions import TransformerSessions
-from trine.text.warming import warm_engine
 
 MOST_TOKENS = 2_000_000  # in a request
 
@@ -54,10 +53,10 @@ class GraphGenerator(Model):
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
         super().__init__(bundle)
         self.spec = bundle.spec(GeneratorSpec)
-        sessions = TransformerSessions(bundle.folder, self.spec.architecture, runtime)
-        self.device, self.precision = sessions.device, sessions.precision
+        network = open_network(bundle.folder, self.spec.architecture, runtime)
+        self.device, self.precision = runtime.device, network.precision
         shortest = Sentence([], 1, 1, script=Script([START], lambda _: END))
-        self.queue = warm_engine(sessions, runtime.workers, self.name, [[shortest]])
+        self.queue = warm_engine(network, self.name, [[shortest]])
 
     def example(self) -> Example:
         return Example(path="/v1/graphs/generate", body={"model": self.name, "seed": 7})

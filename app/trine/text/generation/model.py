@@ -14,10 +14,9 @@ from trine.text.generation.schemas import GenerateRequest, TextScore
 from trine.text.generation.vocabulary import Vocabulary, lines_of
 from trine.text.generation.writing import Writing
 from trine.text.job import INLINE_CHARACTERS
+from trine.text.loading import open_network, warm_engine
 from trine.text.search import Script, Sentence
-from trine.text.sessions import TransformerSessions
 from trine.text.spec import TOKENIZER, LanguageSpec
-from trine.text.warming import warm_engine
 
 
 def windows(tokens: list[int], context: int) -> Iterator[Sentence]:
@@ -42,10 +41,10 @@ class LanguageModel(Model):
         super().__init__(bundle)
         self.spec = bundle.spec(LanguageSpec)
         self.vocabulary = Vocabulary((bundle.folder / TOKENIZER).read_bytes())
-        sessions = TransformerSessions(bundle.folder, self.spec.architecture, runtime)
-        self.device, self.precision = sessions.device, sessions.precision
+        network = open_network(bundle.folder, self.spec.architecture, runtime)
+        self.device, self.precision = runtime.device, network.precision
         lanes = (self._windows([""] * count)[0] for count in (1, 2 * runtime.workers))
-        self.queue = warm_engine(sessions, runtime.workers, self.name, lanes)
+        self.queue = warm_engine(network, self.name, lanes)
 
     def example(self) -> Example:
         return Example(path="/v1/text/generate", body={"model": self.name, "prompt": "", "seed": 7})

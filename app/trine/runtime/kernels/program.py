@@ -1,0 +1,160 @@
+"""A list of kernel calls that runs in one go, on several threads, without the interpreter lock."""
+
+import ctypes
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from trine.runtime.arrays import Array
+from trine.runtime.kernels.compiler import SIGNATURE, Kernel, Share, Source, compiled
+from trine.runtime.kernels.language import (
+    I64,
+    LINE,
+    Float,
+    Longs,
+    Pointer,
+    Value,
+    intrinsic,
+    repeat,
+    when,
+    writer,
+)
+
+CALL = 16  # numbers that describe one call: its kernel's address, then the arguments
+TAKEN, DONE, CALLS = 0, 8, 16  # places in a tape. The two counters have a cache line each
+FIRST_CALL = 24
+
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_helpers = ThreadPoolExecutor(thread_name_prefix="kernels")
+
+
+def aligned(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + LINE, np.uint8)
+    return memory[-memory.ctypes.data % LINE :][:size].view(dtype).reshape(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Scratch:
+    """Rows that pass from one kernel to another. What no kernel writes stays zero."""
+
+    width: int
+    stride: int
+    dtype: type[np.generic] = np.float32
+
+
+type Argument = float | Array | Scratch | str  # a string names what is given to each run
+
+
+def _address(array: Array, kind: type[Value | Pointer]) -> int:
+    if not (issubclass(kind, Pointer) and array.dtype == kind.dtype and array.flags.c_contiguous):
+        raise TypeError(f"a kernel takes {kind.__name__}, and not this array of {array.dtype}")
+    return array.ctypes.data
+
+
+def _play(share: Share, tape: Longs) -> None:
+    """Each thread takes the next piece once the calls before it are done, until all are.
+
+    A thread that waits holds nothing, so one that comes late or never delays no other.
+    """
+    write, pieces = writer.get(), share.pieces
+
+    def counter(at: int) -> Value:
+        return Value(write.load_atomic((tape + at).raw, "acquire", 8, typ=I64))
+
+    total = tape[CALLS] * pieces
+    for _ in repeat(lambda: counter(DONE) < total):
+        piece = counter(TAKEN)
+        with when((piece < total) & (counter(DONE) >= piece - piece % pieces)):
+            exchange = write.cmpxchg(
+                (tape + TAKEN).raw, piece.raw, (piece + 1).raw, "acq_rel", "acquire"
+            )
+            with when(Value(write.extract_value(exchange, 1))):
+                call = tape + (FIRST_CALL + piece // pieces * CALL)
+                kernel = write.inttoptr(call[0].raw, SIGNATURE.as_pointer())
+                write.call(kernel, [(call + 1).raw, (piece % pieces).raw, pieces.raw])
+                write.atomic_rmw("add", (tape + DONE).raw, I64(1), "release")
+        intrinsic("x86.sse2.pause", ir.VoidType())
+
+
+class Program:
+    def __init__(self) -> None:
+        self._calls: list[tuple[Kernel, Sequence[Argument]]] = []
+        self._play = _Entry(compiled(_play).address)
+
+    def call(self, source: Source, *arguments: Argument, **fixed: Hashable) -> None:
+        self._calls.append((compiled(source, **fixed), arguments))
+
+    @cached_property
+    def _homes(self) -> dict[Scratch, Scratch]:
+        """Whose memory each scratch uses: that of an earlier one of its form, once that is read."""
+        uses = [[x for x in arguments if isinstance(x, Scratch)] for _, arguments in self._calls]
+        last = {each: at for at, used in enumerate(uses) for each in used}
+        homes, busy_until = dict[Scratch, Scratch](), dict[Scratch, int]()
+        for at, used in enumerate(uses):
+            for new in (each for each in used if each not in homes):
+                free = (x for x, end in busy_until.items() if end < at and vars(x) == vars(new))
+                homes[new] = next(free, new)
+                busy_until[homes[new]] = last[new]
+        return homes
+
+    def workspace(self, rows: int) -> dict[Scratch, Array]:
+        """Memory for one run at a time."""
+        return {x: aligned((rows, x.stride), x.dtype) for x in set(self._homes.values())}
+
+    @cached_property
+    def _template(self) -> tuple[Array, Array, Array, dict[str | Scratch, type[Value | Pointer]]]:
+        """The tape's constants, its blanks, and which of the open arguments fills each blank."""
+        tape = np.zeros(FIRST_CALL + CALL * len(self._calls), np.int64)
+        tape[CALLS] = len(self._calls)
+        blanks, kinds = {}, dict[str | Scratch, type[Value | Pointer]]()
+        for start, (kernel, arguments) in zip(
+            range(FIRST_CALL, len(tape), CALL), self._calls, strict=True
+        ):
+            assert len(arguments) < CALL
+            tape[start] = kernel.address
+            pairs = zip(arguments, kernel.parameters, strict=True)
+            for at, (argument, kind) in enumerate(pairs, start + 1):
+                if isinstance(argument, str | Scratch):
+                    key = argument if isinstance(argument, str) else self._homes[argument]
+                    kinds[key] = kind
+                    blanks[at] = list(kinds).index(key)
+                elif isinstance(argument, np.ndarray):
+                    tape[at] = _address(argument, kind)
+                else:
+                    tape[at] = np.float32(argument).view(np.int32) if kind is Float else argument
+        return tape, np.array([*blanks], np.int64), np.array([*blanks.values()], np.int64), kinds
+
+    def _tape(self, given: Mapping[str, Array | int], workspace: Mapping[Scratch, Array]) -> Array:
+        constants, blanks, fillers, kinds = self._template
+        values = (given[key] if isinstance(key, str) else workspace[key] for key in kinds)
+        pairs = zip(values, kinds.values(), strict=True)
+        numbers = [_address(x, kind) if isinstance(x, np.ndarray) else x for x, kind in pairs]
+        tape = constants.copy()
+        tape[blanks] = np.array(numbers, np.int64)[fillers]
+        return tape
+
+    def run(
+        self, given: Mapping[str, Array | int], workspace: Mapping[Scratch, Array], threads: int
+    ) -> None:
+        tape = self._tape(given, workspace)
+
+        def play() -> None:  # a late helper reads the tape's counters, and no other memory
+            self._play((ctypes.c_void_p * 1)(tape.ctypes.data), 0, threads)
+
+        for _ in range(threads - 1):
+            _helpers.submit(play)
+        play()
+
+
+def run(source: Source, *arguments: float | Array, threads: int = 1, **fixed: Hashable) -> None:
+    """One kernel, in as many pieces as `threads`."""
+    (program := Program()).call(source, *arguments, **fixed)
+    program.run({}, {}, threads)
