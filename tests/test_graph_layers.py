@@ -1,6 +1,7 @@
 """Every layer: against PyG, exported against PyTorch, and under renumbering."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tests.random_graphs import CPU, STAR, WIDTH, graphs, inputs_of, random_grap
 from trine.graphs.network import GraphNetwork
 from trine.graphs.structure import Graph, Groups, apart, merged
 from trine.graphs.vicinity import Vicinity
+from trine.runtime import kernels
 from trine.runtime.sessions import Runtime
 from trine_training.graphs.batches import graphs_of, sampled
 from trine_training.graphs.layers import LAYERS, Shape
@@ -172,12 +174,18 @@ EXPORTED = [
 @pytest.fixture(
     scope="module", params=EXPORTED, ids=lambda each: f"{each[0].name} {each[1:]}".lower()
 )
-def exported(request, tmp_path_factory):
+def saved(request, tmp_path_factory):
     design, traits, pooled = request.param
     torch.manual_seed(0)
     spec, folder = spec_with(**traits), tmp_path_factory.mktemp("network")
     model = shaken(Ensemble([build(replace(design, width=8), spec, pooled=pooled)], [0.1]))
     save_network(folder, model, spec)
+    return model, spec, folder, pooled
+
+
+@pytest.fixture(scope="module")
+def exported(saved):
+    model, spec, folder, pooled = saved
     return model, spec, GraphNetwork(folder, spec, Runtime("cpu", 2), pooled=pooled), pooled
 
 
@@ -201,14 +209,30 @@ def test_graphs_in_a_batch_are_answered_as_if_alone(exported):
         assert_allclose(together, network([graph])[0], atol=1e-5)
 
 
-def test_stages_give_the_whole_networks_results(exported, monkeypatch):
-    network, batch = exported[2], [random_graph(1, 0), STAR, random_graph(300, 900)]
+@pytest.mark.parametrize("compiled", {False, kernels.available()})
+def test_stages_give_the_whole_networks_results(saved, monkeypatch, compiled):
+    _, spec, folder, pooled = saved
+    network = GraphNetwork(folder, spec, Runtime("cpu", 2), pooled=pooled)
+    batch = [random_graph(1, 0), STAR, random_graph(300, 900)]
     expected = network(batch) + network.vectors(batch)
+    monkeypatch.setattr(kernels, "available", lambda: compiled)
     monkeypatch.setattr("trine.graphs.network.STAGED_ENTRIES", 0)
     monkeypatch.setattr("trine.graphs.stages.TABLE_ENTRIES", 64)
-    monkeypatch.setattr("trine.graphs.stages.PRODUCT_ENTRIES", 40)
     for staged, whole in zip(network(batch) + network.vectors(batch), expected, strict=True):
         assert_allclose(staged, whole, atol=1e-5)
+    loops = [each for each in network._runner._stages()._stages if hasattr(each, "groups")]
+    for loop in loops:  # only MoNet's have an operator that does not compile
+        foreign = any(node.op_type == "Tanh" for node in loop._body.graph.node)
+        assert bool(loop._kernel) == (compiled and not foreign)
+
+
+@given(graph=graphs | st.just(STAR))
+def test_counting_gives_the_neighbourhoods_that_sorting_does(graph):
+    expected = Groups.neighbourhoods(len(graph.x), graph.edges)
+    with mock.patch("trine.graphs.structure.COUNTED_EDGES", 0):
+        found = Groups.neighbourhoods(len(graph.x), graph.edges)
+    assert_array_equal(found.starts, expected.starts)
+    assert_array_equal(found.members, expected.members)
 
 
 def test_dropout_keeps_its_share_and_the_mean():

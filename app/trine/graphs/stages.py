@@ -1,28 +1,30 @@
 """Runs a network on a large graph with every core: dense stages, and between them its loops.
 
-ONNX Runtime takes a loop's tables one after the other, and each is too small to share out. Here
-threads take a table each, through the loop's own body. A plain sum is a sparse product instead.
+ONNX Runtime takes a loop's tables one after the other, and each is too small to share out. Here a
+loop's body is compiled into a kernel where it can be. Otherwise threads take a table each.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import pairwise
+from functools import cache, partial
 
 import numpy as np
 import onnx
 from onnx import helper
 
 from trine.graphs.structure import Groups
+from trine.runtime import kernels
 from trine.runtime.arrays import Array
 from trine.runtime.onnx_graph import MemoryModel, element_type, inputs_of
 from trine.runtime.sessions import Runtime, Session
 
 TABLE_ENTRIES = 8192
-PRODUCT_ENTRIES = 65_536
 LOOP = ["SequenceMap", "ConcatFromSequence", "Gather"]  # as each reduction is exported
 
 type Table = tuple[Array, Array]  # entries [size, groups], and those groups
+type Kernel = Callable[[Groups, Mapping[str, Array], int], Array]
+
+FIRST_ENTRY = np.zeros((1, 1), np.int64), np.zeros(1, np.int64)  # a table that shows the width
 
 
 @cache
@@ -41,7 +43,8 @@ class _Part:
         self._model = helper.make_model(
             graph, opset_imports=model.opset_import, ir_version=model.ir_version
         )
-        constants = self._model.graph.initializer
+        self.graph = self._model.graph
+        constants = self.graph.initializer
         constants.extend(each for each in model.graph.initializer if each.name in read)
         self.inputs = sorted(read - {each.name for each in constants})
         self.outputs = [each.name for each in graph.output]
@@ -72,46 +75,37 @@ class _Loop:
         self._kinds = {inner.name: outer.partition(".")[2] for inner, outer in pairs}
         self._body, self._threads = _Part(model, body, runtime, runtime.workers), runtime.workers
         self.inputs = [name for name in self._body.inputs if name not in self._kinds]
-        operators = [each.op_type for each in body.node], list(self._kinds.values())
-        self.is_sum = operators == (["Gather", "ReduceSum"], ["tables"])
+        self._kernel: Kernel | None = None
+        self._may_compile = kernels.available()
 
-    def reduced(self, groups: Groups, tables: list[Table], values: dict[str, Array]) -> Array:
-        def reduce(entries: Array, owners: Array) -> tuple[Array, Array]:
-            given = {"entries": entries, "owners": owners, "tables": groups.members[entries]}
-            feed = values | {name: given[kind] for name, kind in self._kinds.items()}
-            return owners, self._body(feed)[0]
-
-        return self._shared_out(len(groups.sizes), reduce, tables)
-
-    def summed(self, groups: Groups, h: Array) -> Array:
-        from scipy.sparse import csr_array  # slow to import
-
-        starts, count = groups.starts, len(groups.sizes)
-        cuts = np.searchsorted(starts, range(0, len(groups.members), PRODUCT_ENTRIES))
-
-        def add(first: int, end: int) -> tuple[slice, Array]:
-            members = groups.members[starts[first] : starts[end]]
-            ones, own = np.ones(len(members), np.float32), starts[first : end + 1] - starts[first]
-            return slice(first, end), csr_array((ones, members, own), (end - first, len(h))) @ h
-
-        return self._shared_out(count, add, list(pairwise(np.union1d(cuts, [count]).tolist())))
-
-    def _shared_out[Bound](
-        self,
-        count: int,
-        rows_of: Callable[[Bound, Bound], tuple[Array | slice, Array]],
-        pieces: list[tuple[Bound, Bound]],
+    def __call__(
+        self, groups: Groups, tables: Callable[[], list[Table]], values: dict[str, Array]
     ) -> Array:
-        places, rows = rows_of(*pieces[0])
-        result = np.empty((count, rows.shape[1]), rows.dtype)
-        result[places] = rows
+        def reduce(entries: Array, owners: Array) -> Array:
+            given = {"entries": entries, "owners": owners, "tables": groups.members[entries]}
+            return self._body(values | {name: given[x] for name, x in self._kinds.items()})[0]
 
-        def fill(piece: tuple[Bound, Bound]) -> None:
-            places, rows = rows_of(*piece)
-            result[places] = rows
+        if self._may_compile:
+            self._kernel = self._compiled(values, reduce(*FIRST_ENTRY).shape[1])
+            self._may_compile = False
+        if self._kernel:
+            return self._kernel(groups, values, self._threads)
+        result = np.empty((len(groups.sizes), reduce(*FIRST_ENTRY).shape[1]), np.float32)
 
-        list(_threads(self._threads).map(fill, pieces[1:]))
+        def fill(table: Table) -> None:
+            result[table[1]] = reduce(*table)
+
+        list(_threads(self._threads).map(fill, tables()))
         return result
+
+    def _compiled(self, values: Mapping[str, Array], outputs: int) -> Kernel | None:
+        from trine.graphs.compiled.messages import Reduction, Unsupported
+
+        examples = {name: values[name] for name in self.inputs}
+        try:
+            return Reduction(self._body.graph, self._kinds, examples, outputs)
+        except Unsupported:
+            return None
 
 
 class Stages:
@@ -138,10 +132,8 @@ class Stages:
         for index, stage in enumerate(self._stages, start=1):
             if isinstance(stage, _Part):
                 results = stage(values)
-            elif stage.is_sum:
-                results = [stage.summed(groups[stage.groups], values[stage.inputs[0]])]
             else:
-                results = [stage.reduced(groups[stage.groups], tables(stage.groups), values)]
+                results = [stage(groups[stage.groups], partial(tables, stage.groups), values)]
             needed = {*self._outputs, *(x for each in self._stages[index:] for x in each.inputs)}
             values |= zip(stage.outputs, results, strict=True)
             values = {name: value for name, value in values.items() if name in needed}

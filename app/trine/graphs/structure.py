@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from trine.runtime import kernels
 from trine.runtime.arrays import Array
 
+COUNTED_EDGES = 100_000  # fewer are sorted in a few milliseconds
 MOST_TABLES = 2000  # ONNX Runtime's time to collect their results is quadratic
 
 
@@ -136,6 +138,15 @@ class Groups:
         An entry against the direction weighs 0, so that convolutions hear only from sources.
         """
         (sources, targets), own = edges, np.arange(count)
+        if (
+            edge_x is None
+            and not directed
+            and len(sources) >= COUNTED_EDGES
+            and kernels.available()
+        ):
+            from trine.graphs.compiled.neighbours import undirected
+
+            return cls(*undirected(count, edges))
         if edge_x is None and not directed:
             keys = np.concatenate([sources, targets, own]) << 32  # owner ‖ member
             keys |= np.concatenate([targets, sources, own])

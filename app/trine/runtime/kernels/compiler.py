@@ -8,7 +8,7 @@ import inspect
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from llvmlite import binding, ir
@@ -70,7 +70,7 @@ def compiled(source: Source, **fixed: Hashable) -> Kernel:
         return _compiled(source, **fixed)
 
 
-@cache
+@lru_cache(256)  # some hold a model's weights, and models come and go
 def _compiled(source: Source, **fixed: Hashable) -> Kernel:
     engine = binding.create_mcjit_compiler(*optimized(source, HOST, **fixed))
     engine.finalize_object()

@@ -71,6 +71,10 @@ class Value:
 
     def shuffled(self, lanes: Iterable[int], following: Value | None = None) -> Value:
         order = list(lanes)
+        if self.lanes == 1:
+            return self.spread(len(order))
+        if len(order) == 1:
+            return self[order[0]]
         mask = ir.VectorType(I32, len(order))(order)
         second = self if following is None else following
         return Value(writer.get().shuffle_vector(self.raw, second.raw, mask))
@@ -79,7 +83,8 @@ class Value:
         if lanes == self.lanes:
             return self
         blank = ir.VectorType(self.element, 1)(None)
-        return Value(writer.get().insert_element(blank, self.raw, I32(0))).shuffled([0] * lanes)
+        single = writer.get().insert_element(blank, self.raw, I32(0))
+        return Value(writer.get().shuffle_vector(single, single, ir.VectorType(I32, lanes)(0)))
 
     def folded(self, combine: Callable[[Value, Value], Value], to: int = 1) -> Value:
         """Combine its halves until `to` lanes are left."""
@@ -117,6 +122,10 @@ def _bits(element: ir.Type) -> int:
 
 def constant(number: float, element: ir.Type = F32, lanes: int = 1) -> Value:
     return Value(_vector_of(element, lanes)(number))
+
+
+def vector(numbers: list[float]) -> Value:
+    return Value(_vector_of(F32, len(numbers))(numbers if len(numbers) > 1 else numbers[0]))
 
 
 def _index(at: Value | int) -> Value:
@@ -167,19 +176,14 @@ def minimum(a: Value, b: Operand) -> Value:
     return where(a < b, a, b)
 
 
-def rounded(x: Value) -> Value:
-    """To 32-bit integers. LLVM's own conversion would leave a NaN's result undefined."""
-    return intrinsic("x86.avx.cvt.ps2dq.256", ir.VectorType(I32, LANES), x)
-
-
 def exp(x: Value) -> Value:
     """eˣ = 2ⁿ·eʳ with |r| ≤ ln 2 / 2, to within 10⁻⁵ of itself, for x clipped to ±80."""
     x = minimum(maximum(x, -80), 80)
-    n = rounded(x * math.log2(math.e))
-    r, series = fma(n.to(F32, "sitofp"), -math.log(2), x), constant(1 / math.factorial(5))
+    shifted = fma(x, math.log2(math.e), 1.5 * 2**23)  # which rounds n into its lowest bits
+    r, series = fma(shifted - 1.5 * 2**23, -math.log(2), x), constant(1 / math.factorial(5))
     for power in reversed(range(5)):
         series = fma(series, r, 1 / math.factorial(power))
-    return (series.bits_as(I32) + (n << 23)).bits_as(F32)
+    return (series.bits_as(I32) + (shifted.bits_as(I32) << 23)).bits_as(F32)
 
 
 class Pointer:

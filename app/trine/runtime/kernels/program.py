@@ -87,7 +87,7 @@ def _play(share: Share, tape: Longs) -> None:
 class Program:
     def __init__(self) -> None:
         self._calls: list[tuple[Kernel, Sequence[Argument]]] = []
-        self._play = _Entry(compiled(_play).address)
+        self._player = compiled(_play)
 
     def call(self, source: Source, *arguments: Argument, **fixed: Hashable) -> None:
         self._calls.append((compiled(source, **fixed), arguments))
@@ -147,7 +147,7 @@ class Program:
         tape = self._tape(given, workspace)
 
         def play() -> None:  # a late helper reads the tape's counters, and no other memory
-            self._play((ctypes.c_void_p * 1)(tape.ctypes.data), 0, threads)
+            _Entry(self._player.address)((ctypes.c_void_p * 1)(tape.ctypes.data), 0, threads)
 
         for _ in range(threads - 1):
             _helpers.submit(play)

@@ -34,7 +34,6 @@ from trine.runtime.kernels.language import (
     loop,
     maximum,
     minimum,
-    rounded,
     sqrt,
     when,
 )
@@ -111,7 +110,7 @@ def quantize(
             peak = reduce(maximum, map(abs, values + pairs)).folded(maximum)
             step = maximum(maximum(norm * (1 / INPUT_NORM), peak * (1 / 127)), 1e-30)
             inverse = constant(1) / step
-            whole = [rounded(each * inverse) for each in values]
+            whole = [_rounded(each * inverse) for each in values]
             record = _records(levels, row, chunk, chunks)
             for at in range(0, len(whole), 4):
                 record[at * LANES] = _narrowed(whole[at : at + 4])
@@ -120,6 +119,11 @@ def quantize(
             offset = offsets.sum() if multiplier.vnni else offsets.to(I16, "trunc").bits_as(I32)
             (record + STEP).read_as(Floats)[0] = step
             (record + OFFSET).read_as(Ints)[0] = offset
+
+
+def _rounded(x: Value) -> Value:
+    """LLVM's own conversion would leave a NaN's result undefined."""
+    return intrinsic("x86.avx.cvt.ps2dq.256", ir.VectorType(I32, LANES), x)
 
 
 def _of_each_lane(x: Value) -> Value:

@@ -152,10 +152,10 @@ def choose(
         for at in loop(0, CHOICES):
             token = nominees.tokens[at]
             chosen.offer(fma(_dot(table + token * width, x, width), scale, bias[token]), token)
-            joint.value += _exp(nominees.scores[at] - highest)
+            joint.value += exp(nominees.scores[at] - highest)
         best, shared = chosen.scores[0], Variable(constant(0))
         for at in loop(0, CHOICES):
-            chosen.scores[at] = _exp(chosen.scores[at] - best)
+            chosen.scores[at] = exp(chosen.scores[at] - best)
             shared.value += chosen.scores[at]
         factor = minimum(joint.value / total.value.sum(), 1) / shared.value
         for at in loop(0, CHOICES):
@@ -164,7 +164,3 @@ def choose(
     for row in share.of(rows):
         chosen = _Ranking(probabilities + row * CHOICES, choices + row * CHOICES)
         one(logits + row * logit_stride, x + row * stride, chosen)
-
-
-def _exp(x: Value) -> Value:
-    return exp(x.spread())[0]

@@ -1,0 +1,1 @@
+"""Large graphs on x86-64, as compiled kernels."""
