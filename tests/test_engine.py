@@ -14,7 +14,8 @@ from tests import tiny
 from trine.runtime import kernels
 from trine.runtime.sessions import Runtime
 from trine.text import derived
-from trine.text.engine import Batch, Budget, Engine
+from trine.text.decoder import Budget
+from trine.text.engine import Batch, Engine
 from trine.text.loading import open_network
 from trine.text.quantizing import quantize
 from trine.text.search import Sentence

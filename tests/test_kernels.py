@@ -123,7 +123,11 @@ def test_an_array_of_another_type_or_order_is_refused():
 
 
 def test_slots_are_reused_only_once_no_row_lists_them():
-    cache, generator, pasts = PagedCache(1, 8), np.random.default_rng(0), [[] for _ in range(12)]
+    cache, generator, pasts = (
+        PagedCache(1, 8, 600),
+        np.random.default_rng(0),
+        [[] for _ in range(12)],
+    )
     cache.rearrange(len(pasts), 1, [])
     for value in range(2000):
         row, other = generator.choice(len(pasts), 2, replace=False)
@@ -133,12 +137,12 @@ def test_slots_are_reused_only_once_no_row_lists_them():
             pasts[row] = pasts[other].copy()
             cache.move([Move(other, row, len(pasts[other]))])
         (slot,) = cache.take(1)
-        cache.pools[0][slot], cache.slots[row, len(pasts[row])] = value, slot
+        cache.pools[0].view(int)[slot], cache.slots[row, len(pasts[row])] = value, slot
         pasts[row].append(value)
         cache.lengths[row] += 1
     for row, past in enumerate(pasts):
-        assert cache.pools[0][cache.slots[row, : len(past)], 0].tolist() == past
-    assert FIRST_SLOTS < len(cache.pools[0]) < 2000
+        assert cache.pools[0].view(int)[cache.slots[row, : len(past)], 0].tolist() == past
+    assert FIRST_SLOTS < cache.slots.max() < 1500
 
 
 T5 = {"norm": "rms", "positions": "relative", "relative_distance": 20, "output_scale": 0.5}

@@ -1,6 +1,7 @@
 """What the engine needs of a text model, whether ONNX Runtime or compiled kernels run it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from trine.choices import Precision
@@ -8,6 +9,17 @@ from trine.runtime.arrays import Array
 from trine.runtime.sessions import Runtime
 from trine.text.cache import Move
 from trine.text.spec import Architecture
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much one worker decodes at a time. A row is one beam of one sentence."""
+
+    rows: int
+    positions: int  # rows × the longest sentence, which bounds the caches' memory
+
+    def allows(self, rows: int, longest: int) -> bool:
+        return rows <= self.rows and rows * longest <= self.positions
 
 
 class Source(NamedTuple):
@@ -52,7 +64,7 @@ class Network(Protocol):
     shape: Architecture
     runtime: Runtime
     precision: Precision
-    cache_bytes: int  # of one value
+    budget: Budget
 
     def new_decoder(self, positions: int) -> Decoder:
         """For rows × longest sentence ≤ `positions`."""

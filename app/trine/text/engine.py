@@ -9,26 +9,12 @@ from trine.runtime.cores import shared_cores
 from trine.runtime.queues import Ticket, WorkQueue, isolate
 from trine.runtime.sessions import turn_on
 from trine.text.cache import Move, power_of_two
-from trine.text.decoder import Network, Source
+from trine.text.decoder import Budget, Network, Source
 from trine.text.search import Hypothesis, Search, Sentence, start_search
 
 QUEUE_TOKENS = 2_000_000
 # A worker that has had so many rows, and then no work for so long, gives its caches' memory back.
 MANY_ROWS, IDLE_SECONDS = 16, 2.0
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How much one worker decodes at a time. A row is one beam of one sentence."""
-
-    rows: int
-    positions: int  # rows × the longest sentence, which bounds the caches' memory
-
-    def allows(self, rows: int, longest: int) -> bool:
-        return rows <= self.rows and rows * longest <= self.positions
-
-
-BUDGETS = {"cpu": Budget(rows=96, positions=4096), "cuda": Budget(rows=256, positions=12288)}
 
 
 @dataclass(slots=True)
@@ -46,10 +32,7 @@ class Engine(WorkQueue[Sentence, Hypothesis]):
         super().__init__(lambda sentence: sentence.length * sentence.beams, QUEUE_TOKENS, name)
         self._network, self._device = network, network.runtime.device
         self._cores = shared_cores(network.runtime.threads)
-        usual = BUDGETS[self._device]
-        if network.cache_bytes == 4:  # float32 caches get fewer positions, to bound their memory
-            usual = Budget(usual.rows, usual.positions // 3)
-        self._budget = budget or usual
+        self._budget = budget or network.budget
         self.start(self._work, workers)
 
     def _work(self) -> None:

@@ -14,12 +14,13 @@ from trine.runtime.buffers import BoundRun, Buffer, VectorCopier
 from trine.runtime.sessions import Runtime, Session
 from trine.text.arithmetic import cache_dtype
 from trine.text.cache import KeyValueCache
-from trine.text.decoder import Source
+from trine.text.decoder import Budget, Source
 from trine.text.network import GraphWriting, write_decoder, write_encoder
 from trine.text.spec import CHOICES, Architecture
 from trine.text.weights import Weights
 
 FIRST_POSITIONS = 64
+BUDGETS = {"cpu": Budget(rows=96, positions=4096), "cuda": Budget(rows=256, positions=12288)}
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class TransformerSessions:
     ) -> None:
         self.shape, self.runtime, self.precision = shape, runtime, precision
         self._dtype = cache_dtype(shape, self.precision)
-        self.cache_bytes = np.dtype(self._dtype).itemsize
+        self.budget = BUDGETS[runtime.device]
+        if self._dtype == np.float32:  # these caches get fewer positions, to bound their memory
+            self.budget = Budget(self.budget.rows, self.budget.positions // 3)
         callers = sorted({1, runtime.workers})
 
         def opened(write: GraphWriting, *, steps: bool) -> list[Session]:

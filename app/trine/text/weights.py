@@ -45,12 +45,6 @@ class Weights:
             )
         return self._halved[name]
 
-    def transposed(self, name: str) -> Array:
-        """A matrix as float16 [inputs, outputs]."""
-        return self._derived.arrays(
-            [f"{name}.transposed"], lambda: [np.ascontiguousarray(self[name].T, np.float16)]
-        )[0]
-
     def quantized(self, name: str) -> Sequence[Array]:
         """A matrix's 8-bit levels [inputs, outputs], and their steps."""
         return self._derived.arrays(

@@ -16,6 +16,7 @@ from llvmlite import ir
 
 LANES = 8
 LINE = 64  # bytes that the CPU fetches at a time
+ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, in its lowest bits
 
 I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
 F16, F32, ADDRESS = ir.HalfType(), ir.FloatType(), ir.PointerType()
@@ -176,11 +177,16 @@ def minimum(a: Value, b: Operand) -> Value:
     return where(a < b, a, b)
 
 
+def rounded(x: Value, element: ir.Type) -> Value:
+    """To integers of up to 16 bits, which wrap around. Unlike LLVM's, it is defined for a NaN."""
+    return (x + ROUNDER).bits_as(I32).to(element, "trunc")
+
+
 def exp(x: Value) -> Value:
     """eˣ = 2ⁿ·eʳ with |r| ≤ ln 2 / 2, to within 10⁻⁵ of itself, for x clipped to ±80."""
     x = minimum(maximum(x, -80), 80)
-    shifted = fma(x, math.log2(math.e), 1.5 * 2**23)  # which rounds n into its lowest bits
-    r, series = fma(shifted - 1.5 * 2**23, -math.log(2), x), constant(1 / math.factorial(5))
+    shifted = fma(x, math.log2(math.e), ROUNDER)
+    r, series = fma(shifted - ROUNDER, -math.log(2), x), constant(1 / math.factorial(5))
     for power in reversed(range(5)):
         series = fma(series, r, 1 / math.factorial(power))
     return (series.bits_as(I32) + (shifted.bits_as(I32) << 23)).bits_as(F32)
@@ -237,6 +243,15 @@ class Longs(Pointer):
 
 class Floats(Pointer):
     element, dtype = F32, np.float32
+
+
+class Levels(Pointer):
+    """Signed bytes, read as float32."""
+
+    element, dtype = I8, np.int8
+
+    def vector(self, at: Value | int = 0, lanes: int = LANES) -> Value:
+        return super().vector(at, lanes).to(F32, "sitofp")
 
 
 class Halves(Pointer):

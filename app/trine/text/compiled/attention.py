@@ -1,14 +1,21 @@
-"""Attention over a pool of float16 slots. A slot is one token's key and value, side by side."""
+"""Attention over a pool of slots.
+
+A slot holds one token's key and value in 8 bits, then a float32 step for each head of each. Reading
+slots from memory is most of the work.
+"""
+
+from functools import reduce
 
 from trine.runtime.kernels.compiler import Share
 from trine.runtime.kernels.language import (
     F32,
+    I8,
     LANES,
     LINE,
     Float,
     Floats,
-    Halves,
     Int,
+    Levels,
     Longs,
     Value,
     Variable,
@@ -18,10 +25,19 @@ from trine.runtime.kernels.language import (
     loop,
     maximum,
     minimum,
+    rounded,
 )
 from trine.text.spec import MOST_POSITIONS
 
-LARGEST_HALF = 65504
+AHEAD = 2  # slots that are being fetched
+
+
+def head_lanes(heads: int) -> int:
+    return -(-heads // LANES) * LANES
+
+
+def slot_bytes(heads: int, head_width: int) -> int:
+    return 2 * heads * head_width + 2 * 4 * head_lanes(heads)
 
 
 def store(
@@ -30,15 +46,22 @@ def store(
     x: Floats,
     stride: Int,
     first: Int,
-    width: Int,
-    pool: Halves,
+    pool: Levels,
     slots: Longs,
+    *,
+    heads: int,
+    head_width: int,
 ) -> None:
-    """pool[slots] = x[:, first : first + width]."""
+    """Each row's key and value start at column `first`."""
     for row in share.of(rows):
-        source, target = x + (row * stride + first), pool + slots[row] * width
-        for at in loop(0, width, LANES):
-            target[at] = minimum(maximum(source.vector(at), -LARGEST_HALF), LARGEST_HALF)
+        given, slot = x + (row * stride + first), pool + slots[row] * slot_bytes(heads, head_width)
+        steps = (slot + 2 * heads * head_width).read_as(Floats)
+        for head in loop(0, 2 * heads):
+            values = given.vector(head * head_width, head_width)
+            parts = (values.shuffled(range(at, at + LANES)) for at in range(0, head_width, LANES))
+            step = maximum(reduce(maximum, map(abs, parts)).folded(maximum) * (1 / 127), 1e-30)
+            slot[head * head_width] = rounded(values * (constant(1) / step), I8)
+            steps[head // heads * head_lanes(heads) + head % heads] = step
 
 
 def _totals(vectors: list[Value]) -> Value:
@@ -57,7 +80,7 @@ def attend(
     rows: Int,
     queries: Floats,
     query_stride: Int,
-    pool: Halves,
+    pool: Levels,
     slots: Longs,
     spans: Longs,
     bias: Floats,
@@ -74,37 +97,40 @@ def attend(
     spans: [rows, 3], where a row's keys start in `slots`, their count, and the query's position.
     bias: [2·reach + 1, heads rounded up to whole vectors], by how far behind the query a key is.
     """
-    inner, groups, parts = heads * head_width, -(-heads // LANES), range(0, head_width, LANES)
-    weights, zeros = Floats.local(MOST_POSITIONS * LANES), constant(0, F32, LANES)
+    inner, lanes, size = heads * head_width, head_lanes(heads), slot_bytes(heads, head_width)
+    parts, zeros = range(0, head_width, LANES), constant(0, F32, LANES)
+    weights = Floats.local(MOST_POSITIONS * LANES)
     for row in share.of(rows):
         own, count, position = slots + spans[3 * row], spans[3 * row + 1], spans[3 * row + 2]
         query = queries + row * query_stride
-        for group in range(groups):  # each lane works for one head
-            starts = range(0, inner, head_width)[group * LANES :][:LANES]
+        for first in range(0, heads, LANES):  # each lane works for one head
+            starts = range(0, inner, head_width)[first : first + LANES]
             highest = Variable(constant(-1e30, F32, LANES))
             for at in loop(0, count):
-                key = pool + own[at] * (2 * inner)
-                coming, products = pool + own[minimum(at + 1, count - 1)] * (2 * inner), []
+                slot, products = pool + own[at] * size, []
+                coming = pool + own[minimum(at + AHEAD, count - 1)] * size
+                for line in () if first else range(0, size, LINE):
+                    coming.prefetch(line)
                 for start in starts:
-                    for line in range(start, start + head_width, LINE // 2):
-                        coming.prefetch(line)
-                        key.prefetch(inner + line)
                     products.append(zeros)
                     for place in (start + part for part in parts):
-                        products[-1] = fma(key.vector(place), query.vector(place), products[-1])
-                behind = minimum(maximum(position - at, reach * -1), reach) + reach
+                        products[-1] = fma(slot.vector(place), query.vector(place), products[-1])
                 dots = _totals(products + [zeros] * (LANES - len(products)))
-                scores = fma(dots, scale, bias.vector((behind * groups + group) * LANES))
+                steps = (slot + 2 * inner).read_as(Floats).vector(first)
+                behind = minimum(maximum(position - at, reach * -1), reach) + reach
+                scores = fma(dots, steps * scale, bias.vector(behind * lanes + first))
                 weights[at * LANES], highest.value = scores, maximum(scores, highest.value)
             total = Variable(zeros)
             for at in loop(0, count):
-                weights[at * LANES] = weight = exp(weights.vector(at * LANES) - highest.value)
+                weight = exp(weights.vector(at * LANES) - highest.value)
+                steps = (pool + (own[at] * size + 2 * inner)).read_as(Floats).vector(lanes + first)
+                weights[at * LANES] = weight * steps
                 total.value += weight
             (shares := Floats.local(LANES))[0] = constant(1) / total.value
             for lane in loop(0, len(starts)):
                 head, sums = lane * head_width + starts[0], [Variable(zeros) for _ in parts]
                 for at in loop(0, count):
-                    value = pool + (own[at] * (2 * inner) + inner + head)
+                    value = pool + (own[at] * size + inner + head)
                     weight = weights[at * LANES + lane].spread()
                     for part, each in zip(parts, sums, strict=True):
                         each.value = fma(value.vector(part), weight, each.value)

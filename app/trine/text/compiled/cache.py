@@ -13,8 +13,9 @@ FIRST_SLOTS = 256
 
 
 class PagedCache:
-    def __init__(self, layers: int, slot_width: int) -> None:
-        self.pools = [aligned((FIRST_SLOTS, slot_width), np.float16) for _ in range(layers)]
+    def __init__(self, layers: int, slot_bytes: int, usual_slots: int) -> None:
+        self.pools = [aligned((FIRST_SLOTS, slot_bytes), np.int8) for _ in range(layers)]
+        self._usual, self._in_use = usual_slots, FIRST_SLOTS
         self.slots = np.zeros((0, MOST_POSITIONS), np.int64)
         self.lengths = np.zeros(0, np.int64)
         self._free: Array = np.arange(FIRST_SLOTS)
@@ -40,11 +41,13 @@ class PagedCache:
         return taken
 
     def _collect(self, count: int) -> None:
+        """Memory costs only once it is touched, so pools are larger than the part in use."""
         listed = self.slots[np.arange(MOST_POSITIONS) < self.lengths[:, None]]
-        used = np.bincount(listed, minlength=len(self.pools[0])) > 0
-        if (needed := int(used.sum()) + count) > 0.9 * len(used):
-            used = np.pad(used, (0, int(1.4 * needed) - len(used)))
+        used = np.bincount(listed, minlength=self._in_use) > 0
+        self._in_use = max(self._in_use, (int(used.sum()) + count) * 9 // 8)
+        if self._in_use > len(self.pools[0]):
+            room = max(2 * self._in_use, self._usual)
             for layer, old in enumerate(self.pools):  # one at a time, to keep the peak low
-                self.pools[layer] = aligned((len(used), old.shape[1]), old.dtype)
-                self.pools[layer][: len(old)] = old
-        self._free = np.flatnonzero(~used)
+                self.pools[layer] = aligned((room, old.shape[1]), old.dtype)
+                self.pools[layer][: len(used)] = old[: len(used)]
+        self._free = np.flatnonzero(~np.pad(used, (0, self._in_use - len(used))))

@@ -9,13 +9,15 @@ from trine.choices import Precision
 from trine.runtime.arrays import Array
 from trine.runtime.kernels.program import Program, Scratch, aligned
 from trine.runtime.sessions import Runtime
+from trine.text.compiled.attention import slot_bytes
 from trine.text.compiled.cache import PagedCache
 from trine.text.compiled.network import write_decoder, write_encoder
 from trine.text.compiled.products import TILE
-from trine.text.decoder import Source
+from trine.text.decoder import Budget, Source
 from trine.text.spec import CHOICES, MOST_POSITIONS, Architecture
 from trine.text.weights import Weights
 
+BUDGET = Budget(rows=48, positions=4096)  # more rows outgrow the CPU's caches
 ENCODED_TOKENS = 96  # at a time, which keeps a layer's inputs in the CPU's cache
 MOST_THREADS = 4  # for one step. It waits on memory, and waking each takes the interpreter lock
 LEAST_WIDTH = 256  # a narrower model's step is over before a second thread has woken
@@ -23,7 +25,7 @@ LEAST_WIDTH = 256  # a narrower model's step is over before a second thread has 
 
 class Programs:
     def __init__(self, shape: Architecture, weights: Weights, runtime: Runtime) -> None:
-        self.shape, self.runtime, self.cache_bytes = shape, runtime, 2
+        self.shape, self.runtime, self.budget = shape, runtime, BUDGET
         self.precision: Precision = "int8"
         self.encoder, self.decoder = write_encoder(shape, weights), write_decoder(shape, weights)
 
@@ -32,7 +34,7 @@ class Programs:
         return min(available, MOST_THREADS) if self.shape.width >= LEAST_WIDTH else 1
 
     def new_decoder(self, positions: int) -> CompiledDecoder:
-        return CompiledDecoder(self)
+        return CompiledDecoder(self, positions)
 
 
 class _Workspace:
@@ -58,9 +60,11 @@ def _spans(starts: Array, counts: Array, positions: Array) -> Array:
 
 
 class CompiledDecoder:
-    def __init__(self, programs: Programs) -> None:
+    def __init__(self, programs: Programs, positions: int) -> None:
         shape = self._shape = programs.shape
-        self.own, self.cross = (PagedCache(shape.decoder_layers, shape.slot_width) for _ in "oc")
+        self._slot_bytes = slot_bytes(shape.heads, shape.head_width)
+        self.own = PagedCache(shape.decoder_layers, self._slot_bytes, positions)
+        self.cross = PagedCache(shape.decoder_layers, self._slot_bytes, positions)
         self._encoder, self._decoder = _Workspace(programs.encoder), _Workspace(programs.decoder)
         self._threads = programs.threads
 
@@ -88,7 +92,7 @@ class CompiledDecoder:
             "tokens": tokens,
             "positions": positions,
             "cross.written": written,
-            "encoder.0": aligned((len(tokens), self._shape.slot_width), np.float16),
+            "encoder.0": aligned((len(tokens), self._slot_bytes), np.int8),
             "encoder.written": every,
             "encoder.slots": every,
             "encoder.spans": _spans(every - positions, lengths.repeat(lengths), positions),

@@ -5,7 +5,6 @@ import numpy as np
 from trine.errors import InvalidBundle
 from trine.runtime.arrays import Array
 from trine.runtime.kernels.compiler import HOST
-from trine.runtime.kernels.language import LANES
 from trine.runtime.kernels.program import Program, Scratch
 from trine.text.compiled import attention, products, rows, sparse
 from trine.text.layers import EMBEDDING, Attending, Layers, Stack, buckets_behind, position_rates
@@ -52,7 +51,8 @@ class _Writer(Layers[Scratch]):
             "memory": shape.decoder_layers * shape.slot_width,
             EMBEDDING: shape.vocabulary,
         }
-        lanes = -(-shape.heads // LANES) * LANES
+        self.heads = {"heads": shape.heads, "head_width": shape.head_width}
+        lanes = attention.head_lanes(shape.heads)
         self.bias = self.no_bias = np.zeros((1, lanes), np.float32)
         if shape.positions == "relative":
             name = self.checked(f"{stack}_positions.weight", shape.relative_buckets, shape.heads)
@@ -120,10 +120,10 @@ class _Writer(Layers[Scratch]):
         hidden, y = self.product(x, up), _rows_of(x.width)
         if (self.shape.norm, self.shape.activation) != ("rms", "relu"):  # only T5 is that sparse
             return self.product(hidden, down, activation=self.shape.activation)
-        matrix = self.weights.transposed(self.checked(f"{down}.weight", y.width, hidden.width))
+        matrix = self.weights.quantized(self.checked(f"{down}.weight", y.width, hidden.width))
         self.call(
             sparse.multiply_positive,
-            *("rows", hidden, hidden.stride, matrix, self.vector(f"{down}.bias", y.width)),
+            *("rows", hidden, hidden.stride, *matrix, self.vector(f"{down}.bias", y.width)),
             *(y, y.stride),
             inputs=hidden.width,
             outputs=y.width,
@@ -132,7 +132,7 @@ class _Writer(Layers[Scratch]):
 
     def store(self, x: Scratch, first: int, kind: Attending, index: int) -> None:
         slots = f"{kind}.{index}", f"{kind}.written"
-        self.call(attention.store, "rows", x, x.stride, first, self.shape.slot_width, *slots)
+        self.call(attention.store, "rows", x, x.stride, first, *slots, **self.heads)
 
     def attend(self, x: Scratch, kind: Attending, index: int) -> Scratch:
         shape, y = self.shape, _rows_of(self.shape.slot_width // 2)
@@ -144,8 +144,7 @@ class _Writer(Layers[Scratch]):
             attention.attend,
             *("rows", x, x.stride, f"{kind}.{index}", f"{kind}.slots", f"{kind}.spans"),
             *(bias, len(bias) // 2, shape.attention_scale, y, y.stride),
-            heads=shape.heads,
-            head_width=shape.head_width,
+            **self.heads,
         )
         return y
 

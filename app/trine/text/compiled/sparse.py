@@ -7,7 +7,7 @@ from trine.runtime.kernels.language import (
     LANES,
     LINE,
     Floats,
-    Halves,
+    Levels,
     Int,
     Longs,
     Variable,
@@ -25,7 +25,8 @@ def multiply_positive(
     rows: Int,
     x: Floats,
     x_stride: Int,
-    weights: Halves,
+    weights: Levels,
+    steps: Floats,
     bias: Floats,
     y: Floats,
     stride: Int,
@@ -33,7 +34,7 @@ def multiply_positive(
     inputs: int,
     outputs: int,
 ) -> None:
-    """y = max(x, 0)·W + b. W is [inputs, outputs], and x is padded to a multiple of 64."""
+    """y = max(x, 0)·W + b. W is weights [inputs, outputs] · steps, and x is padded to a multiple of 64."""
     starts, values = Longs.local(inputs + 2 * TOGETHER), Floats.local(inputs + 2 * TOGETHER)
     for row in share.of(rows):
         given, own, count = x + row * x_stride, y + row * stride, Variable(constant(0, I64))
@@ -45,14 +46,14 @@ def multiply_positive(
         starts[count.value] = constant(0, I64, 2 * TOGETHER)
         values[count.value] = constant(0, F32, 2 * TOGETHER)
         for at in loop(0, outputs, LANES):
-            own[at] = bias.vector(at)
+            own[at] = constant(0, F32, LANES)
         for first in loop(0, count.value, TOGETHER):
             now, coming = (
                 [weights + starts[first + ahead + at] for at in range(TOGETHER)]
                 for ahead in (0, TOGETHER)
             )
             factors = [values[first + at].spread() for at in range(TOGETHER)]
-            step = LINE // 2 if outputs % (LINE // 2) == 0 else LANES
+            step = LINE if outputs % LINE == 0 else LANES
             for line in loop(0, outputs, step):
                 for each in coming:
                     each.prefetch(line)
@@ -61,3 +62,5 @@ def multiply_positive(
                     for each, factor in zip(now, factors, strict=True):
                         total = fma(each.vector(place), factor, total)
                     own[place] = total
+        for at in loop(0, outputs, LANES):
+            own[at] = fma(own.vector(at), steps.vector(at), bias.vector(at))
