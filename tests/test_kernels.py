@@ -19,7 +19,7 @@ if not kernels.available():
     pytest.skip("no AVX2", allow_module_level=True)
 
 from trine.runtime.kernels import compiler, language
-from trine.runtime.kernels.program import run
+from trine.runtime.kernels.program import Program
 from trine.text.compiled import products, sparse
 from trine.text.compiled.cache import FIRST_SLOTS, PagedCache
 from trine.text.compiled.products import RECORD, TILE, Multiplier
@@ -34,6 +34,11 @@ class EmulatedVnni(Multiplier):
 
 
 MULTIPLIERS = [Multiplier(8, False), EmulatedVnni(16, True), Multiplier.of(compiler.HOST)]
+
+
+def run(source, *arguments, threads=1, **fixed):
+    (program := Program()).call(source, *arguments, **fixed)
+    program.run({}, {}, threads)
 
 
 def multiplied(x, matrix, multiplier, threads=1):
@@ -113,7 +118,7 @@ def exponentials(share: compiler.Share, x: language.Floats, count: language.Int)
 def test_exp_is_close_and_stays_finite():
     x = np.linspace(-200, 200, 4000, dtype=np.float32)
     run(exponentials, y := x.copy(), len(x))
-    np.testing.assert_allclose(y, np.exp(x.clip(-80, 80)), rtol=1e-5)
+    np.testing.assert_allclose(y, np.exp(x.clip(-80, 80)), rtol=2e-6)
 
 
 def test_an_array_of_another_type_or_order_is_refused():

@@ -183,11 +183,11 @@ def rounded(x: Value, element: ir.Type) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """eˣ = 2ⁿ·eʳ with |r| ≤ ln 2 / 2, to within 10⁻⁵ of itself, for x clipped to ±80."""
+    """eˣ = 2ⁿ·eʳ with |r| ≤ ln 2 / 2, to within 10⁻⁶ of itself, for x clipped to ±80."""
     x = minimum(maximum(x, -80), 80)
     shifted = fma(x, math.log2(math.e), ROUNDER)
-    r, series = fma(shifted - ROUNDER, -math.log(2), x), constant(1 / math.factorial(5))
-    for power in reversed(range(5)):
+    r, series = fma(shifted - ROUNDER, -math.log(2), x), constant(1 / math.factorial(6))
+    for power in reversed(range(6)):
         series = fma(series, r, 1 / math.factorial(power))
     return (series.bits_as(I32) + (shifted.bits_as(I32) << 23)).bits_as(F32)
 

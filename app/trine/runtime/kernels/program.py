@@ -53,10 +53,16 @@ class Scratch:
 type Argument = float | Array | Scratch | str  # a string names what is given to each run
 
 
-def _address(array: Array, kind: type[Value | Pointer]) -> int:
-    if not (issubclass(kind, Pointer) and array.dtype == kind.dtype and array.flags.c_contiguous):
-        raise TypeError(f"a kernel takes {kind.__name__}, and not this array of {array.dtype}")
-    return array.ctypes.data
+def _word(argument: float | Array, kind: type[Value | Pointer]) -> int:
+    if not issubclass(kind, Pointer):
+        return int(np.float32(argument).view(np.int32)) if kind is Float else int(argument)
+    if not (
+        isinstance(argument, np.ndarray)
+        and argument.dtype == kind.dtype
+        and argument.flags.c_contiguous
+    ):
+        raise TypeError(f"a kernel takes contiguous {kind.__name__} here")
+    return argument.ctypes.data
 
 
 def _play(share: Share, tape: Longs) -> None:
@@ -126,17 +132,14 @@ class Program:
                     key = argument if isinstance(argument, str) else self._homes[argument]
                     kinds[key] = kind
                     blanks[at] = list(kinds).index(key)
-                elif isinstance(argument, np.ndarray):
-                    tape[at] = _address(argument, kind)
                 else:
-                    tape[at] = np.float32(argument).view(np.int32) if kind is Float else argument
+                    tape[at] = _word(argument, kind)
         return tape, np.array([*blanks], np.int64), np.array([*blanks.values()], np.int64), kinds
 
     def _tape(self, given: Mapping[str, Array | int], workspace: Mapping[Scratch, Array]) -> Array:
         constants, blanks, fillers, kinds = self._template
         values = (given[key] if isinstance(key, str) else workspace[key] for key in kinds)
-        pairs = zip(values, kinds.values(), strict=True)
-        numbers = [_address(x, kind) if isinstance(x, np.ndarray) else x for x, kind in pairs]
+        numbers = list(map(_word, values, kinds.values(), strict=True))
         tape = constants.copy()
         tape[blanks] = np.array(numbers, np.int64)[fillers]
         return tape
@@ -154,7 +157,8 @@ class Program:
         play()
 
 
-def run(source: Source, *arguments: float | Array, threads: int = 1, **fixed: Hashable) -> None:
-    """One kernel, in as many pieces as `threads`."""
-    (program := Program()).call(source, *arguments, **fixed)
-    program.run({}, {}, threads)
+def run(source: Source, *arguments: float | Array, **fixed: Hashable) -> None:
+    """One kernel, on this thread."""
+    kernel = compiled(source, **fixed)
+    words = [_word(*pair) for pair in zip(arguments, kernel.parameters, strict=True)]
+    _Entry(kernel.address)((ctypes.c_int64 * len(words))(*words), 0, 1)

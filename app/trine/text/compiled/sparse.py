@@ -7,8 +7,8 @@ from trine.runtime.kernels.language import (
     LANES,
     LINE,
     Floats,
-    Levels,
     Int,
+    Levels,
     Longs,
     Variable,
     constant,
@@ -34,7 +34,7 @@ def multiply_positive(
     inputs: int,
     outputs: int,
 ) -> None:
-    """y = max(x, 0)·W + b. W is weights [inputs, outputs] · steps, and x is padded to a multiple of 64."""
+    """y = max(x, 0)·W + b. W is weights [inputs, outputs]·steps. x is padded to whole 64s."""
     starts, values = Longs.local(inputs + 2 * TOGETHER), Floats.local(inputs + 2 * TOGETHER)
     for row in share.of(rows):
         given, own, count = x + row * x_stride, y + row * stride, Variable(constant(0, I64))
