@@ -214,12 +214,13 @@ def test_stages_give_the_whole_networks_results(saved, monkeypatch, compiled):
     _, spec, folder, pooled = saved
     network = GraphNetwork(folder, spec, Runtime("cpu", 2), pooled=pooled)
     batch = [random_graph(1, 0), STAR, random_graph(300, 900)]
-    expected = network(batch) + network.vectors(batch)
+    expected = network(batch), network.vectors(batch)
     monkeypatch.setattr(kernels, "available", lambda: compiled)
     monkeypatch.setattr("trine.graphs.network.STAGED_ENTRIES", 0)
     monkeypatch.setattr("trine.graphs.stages.TABLE_ENTRIES", 64)
-    for staged, whole in zip(network(batch) + network.vectors(batch), expected, strict=True):
-        assert_allclose(staged, whole, atol=1e-5)
+    assert_allclose(np.vstack(network(batch)), np.vstack(expected[0]), atol=2e-6, rtol=1e-5)
+    # Scaling a short vector to unit length magnifies its rounding.
+    assert_allclose(np.vstack(network.vectors(batch)), np.vstack(expected[1]), atol=1e-4)
     loops = [each for each in network._runner._stages()._stages if hasattr(each, "groups")]
     for loop in loops:  # only MoNet's have an operator that does not compile
         foreign = any(node.op_type == "Tanh" for node in loop._body.graph.node)

@@ -12,7 +12,7 @@ from trine.runtime.sessions import Runtime
 from trine.text.cache import Move
 from trine.text.decoder import Source
 from trine.text.loading import open_network
-from trine.text.quantizing import CHUNK, padded, quantize_to_panels
+from trine.text.quantizing import CHUNK, padded, quantize, quantize_to_panels
 from trine.text.spec import WEIGHTS, Architecture
 
 if not kernels.available():
@@ -103,11 +103,12 @@ def test_the_sparse_product_is_the_dense_one(inputs, outputs):
     generator = np.random.default_rng(0)
     x = np.zeros((5, padded(inputs)), np.float32)
     x[:, :inputs] = generator.standard_normal((5, inputs)) + np.c_[[-9, -2, -1, 0, 9]]
-    matrix = generator.standard_normal((inputs, outputs)).astype(np.float16)
+    levels, steps = quantize(generator.standard_normal((outputs, inputs)))
     bias, y = generator.standard_normal(outputs, np.float32), np.empty((5, outputs), np.float32)
     sizes = {"inputs": inputs, "outputs": outputs}
-    run(sparse.multiply_positive, 5, x, x.shape[1], matrix, bias, y, outputs, threads=2, **sizes)
-    np.testing.assert_allclose(y, x[:, :inputs].clip(min=0) @ matrix + bias, atol=1e-3)
+    given = x, x.shape[1], levels, steps, bias
+    run(sparse.multiply_positive, 5, *given, y, outputs, threads=2, **sizes)
+    np.testing.assert_allclose(y, x[:, :inputs].clip(min=0) @ levels * steps + bias, atol=1e-3)
 
 
 def exponentials(share: compiler.Share, x: language.Floats, count: language.Int):

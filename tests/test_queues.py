@@ -3,6 +3,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -132,6 +133,23 @@ async def test_the_loop_runs_small_batches_and_leaves_large_or_failed_ones_to_wo
     left.cancel()
     assert await stayed == [3] and runs[-1] == ([4], False)
     queue.close()
+
+
+@pytest.mark.anyio
+async def test_gathered_requests_are_one_job_until_that_fails_or_is_refused():
+    queue = Batcher(
+        lambda items: [12 // item for item in items],
+        **{"cost": lambda _: 1, "budget": 9, "capacity": 9, "workers": 1, "gather": 3},
+        name="test",
+    )
+    with mock.patch.object(queue, "submit", wraps=queue.submit) as submit:
+        assert await asyncio.gather(queue.run([1, 2]), queue.run([3])) == [[12, 6], [4]]
+    submit.assert_called_once_with([1, 2, 3])
+    failed, sound = await asyncio.gather(queue.run([0]), queue.run([6]), return_exceptions=True)
+    assert isinstance(failed, ZeroDivisionError) and sound == [2]
+    queue.close()
+    with pytest.raises(Overloaded):
+        await queue.run([1])
 
 
 @pytest.mark.anyio

@@ -76,6 +76,7 @@ class Sampler(Model):
             capacity=4 * MOST_IMAGES,
             workers=runtime.workers,
             name=self.name,
+            gather=network.batch if isinstance(network, Gan) else 0,
         )
 
     def example(self) -> Example:

@@ -120,10 +120,12 @@ class _Writer(Layers[Scratch]):
         hidden, y = self.product(x, up), _rows_of(x.width)
         if (self.shape.norm, self.shape.activation) != ("rms", "relu"):  # only T5 is that sparse
             return self.product(hidden, down, activation=self.shape.activation)
-        matrix = self.weights.quantized(self.checked(f"{down}.weight", y.width, hidden.width))
+        levels, steps = self.weights.quantized(
+            self.checked(f"{down}.weight", y.width, hidden.width)
+        )
         self.call(
             sparse.multiply_positive,
-            *("rows", hidden, hidden.stride, *matrix, self.vector(f"{down}.bias", y.width)),
+            *("rows", hidden, hidden.stride, levels, steps, self.vector(f"{down}.bias", y.width)),
             *(y, y.stride),
             inputs=hidden.width,
             outputs=y.width,
