@@ -14,6 +14,7 @@ from PIL import Image
 import trine
 from benchmarks.pyg import Data
 from trine import errors, testing
+from trine.client.inputs import as_lists
 
 
 @pytest.fixture(scope="module")
@@ -103,3 +104,11 @@ async def test_the_async_client_sends_its_key(keyed_server):
     async with trine.AsyncClient(keyed_server.url, "wrong") as client:
         with pytest.raises(errors.Unauthorized):
             await client.models()
+
+
+@pytest.mark.parametrize("last", [2, 0.5, 2**40, np.nan, np.inf])
+@pytest.mark.parametrize("kind", [np.array, lambda x: torch.tensor(x, requires_grad=True)])
+def test_a_matrix_travels_as_integers_only_if_that_changes_nothing(kind, last):
+    sent = as_lists(kind([[0.0, -1.0, last]]))
+    np.testing.assert_array_equal(sent, [[0, -1, last]])
+    assert isinstance(sent[0][0], int) == (last == 2)

@@ -73,7 +73,7 @@ def test_cuda_variants_match_the_cpu_and_hold_no_cpu_only_operator(name, request
 
 
 def test_the_cpu_variant_would_be_refused(opened):
-    load_model(FOLDERS["everyday-en-de"], Runtime()).close()
+    load_model(FOLDERS["everyday-en"], Runtime()).close()
     assert any(used & CPU_ONLY for used, _ in opened)
 
 

@@ -259,7 +259,7 @@ def test_many_edges_into_few_nodes_give_the_same_sums_each_time(exported):
     assert_array_equal(exported[2]([graph])[0], exported[2]([graph])[0])
 
 
-@pytest.mark.parametrize("exported", [each for each in EXPORTED if not each[2]], indirect=True)
+@pytest.mark.parametrize("saved", [each for each in EXPORTED if not each[2]], indirect=True)
 @settings(max_examples=10)
 @given(seed=st.integers(0, 1000))
 def test_a_vicinity_gives_the_whole_graphs_answers(exported, seed):

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from trine import errors
+from trine.client.inputs import as_lists
 
 ERRORS: dict[int, type[errors.TrineError]] = {
     400: errors.MalformedBody,
@@ -36,7 +37,7 @@ class Call[Result]:
         request: dict[str, Any] = {"method": "GET", "url": self.path}
         if self.body is not None:
             given = {name: value for name, value in self.body.items() if value is not None}
-            content = to_json(given, fallback=lambda array: array.tolist())
+            content = to_json(given, fallback=as_lists)
             headers = {"Content-Type": "application/json"}
             request |= {"method": "POST", "content": content, "headers": headers}
         wait = 0.0

@@ -41,6 +41,16 @@ def graph_body(graph: AnyGraph) -> Mapping[str, Any] | None:
     )
 
 
+def as_lists(values: Any) -> Any:
+    """Of an array or a tensor. Counts and flags are quicker to write, and to read, as integers."""
+    if getattr(values, "ndim", 0) == 2 and str(values.dtype).endswith(("float32", "float64")):
+        matrix = values if isinstance(values, np.ndarray) else values.numpy(force=True)
+        with np.errstate(invalid="ignore"):
+            if ((whole := matrix.astype(np.int32)) == matrix).all():
+                return whole.tolist()
+    return values.tolist()
+
+
 def node_id(node: Any) -> int | str:
     """Any other name than an integer, such as a grid's pair, travels as its text."""
     return int(node) if isinstance(node, int | np.integer) else str(node)

@@ -23,12 +23,21 @@ def precision_for(runtime: Runtime) -> Precision:
     return runtime.precision
 
 
+def _suits_kernels(shape: Architecture) -> bool:
+    """They work in whole vectors, unroll the heads, and list a row's hidden units on the stack."""
+    whole_vectors = shape.width % 8 == shape.head_width % 8 == 0
+    bounded = shape.slot_width <= 8192 and shape.feed_width <= 65_536
+    return bool(shape.encoder_layers) and not shape.recurrent and whole_vectors and bounded
+
+
 def open_network(folder: Path, shape: Architecture, runtime: Runtime) -> Network:
     weights, precision = Weights(folder / WEIGHTS), precision_for(runtime)
-    translates = shape.encoder_layers and not shape.recurrent
-    whole_vectors = shape.width % 8 == shape.head_width % 8 == 0
-    suits_kernels = translates and whole_vectors and not runtime.replays
-    if precision == "int8" and suits_kernels and kernels.available():
+    if (
+        precision == "int8"
+        and not runtime.replays
+        and _suits_kernels(shape)
+        and kernels.available()
+    ):
         from trine.text.compiled.decoder import Programs
 
         return Programs(shape, weights, runtime)
