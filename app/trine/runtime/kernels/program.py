@@ -152,9 +152,11 @@ class Program:
         def play() -> None:  # a late helper reads the tape's counters, and no other memory
             _Entry(self._player.address)((ctypes.c_void_p * 1)(tape.ctypes.data), 0, threads)
 
-        for _ in range(threads - 1):
-            _helpers.submit(play)
-        play()
+        try:
+            for _ in range(threads - 1):
+                _helpers.submit(play)
+        finally:  # even when interrupted, no helper may outlast the caller's arrays
+            play()
 
 
 def run(source: Source, *arguments: float | Array, **fixed: Hashable) -> None:

@@ -44,8 +44,9 @@ class _Workspace:
 
     def run(self, rows: int, given: dict[str, Array], threads: int) -> None:
         if rows > self._rows:
-            self._scratch, self._rows = {}, -(-rows * 5 // 4 // TILE) * TILE + TILE
-            self._scratch = self._program.workspace(self._rows)
+            room = (rows * 5 // 4 // TILE + 1) * TILE  # products read their rows in whole tiles
+            self._scratch, self._rows = {}, 0  # freed first, to keep the peak low
+            self._scratch, self._rows = self._program.workspace(room), room
         self._program.run({"rows": rows, **given}, self._scratch, threads)
 
 
