@@ -45,7 +45,7 @@ def contest(
     rounds: int,
     target: float,
 ) -> None:
-    """Many bodies come from 32 clients, and a single one from one."""
+    """Many bodies come from 32 clients, and a single one from one. Rounds are short, so many."""
 
     def load(server: Server) -> Callable[[], object]:
         return (
@@ -66,7 +66,7 @@ def contest(
         name = "PyTorch" if "gan" in model else "PyG"
         name += " behind LitServe" if bodies[1:] else " behind FastAPI"
         how = {"items": len(bodies), "unit": "/s"} if bodies[1:] else {}
-        race(work, load(ours), name, load(theirs), rounds=rounds, target=target, **how)
+        race(work, load(ours), name, load(theirs), rounds=3 * rounds, target=target, **how)
 
 
 def both_ways(edges: np.ndarray) -> list[list[int]]:
@@ -82,7 +82,7 @@ def cora_body() -> bytes:
 
 def graphs(rounds: int) -> None:
     options = [(1, 1, 1), (1, CPUS, 1)]
-    contest("Cora as JSON", "cora", "/v1/graphs/nodes", [cora_body()], options, 3 * rounds, 3)
+    contest("Cora as JSON", "cora", "/v1/graphs/nodes", [cora_body()], options, rounds, 3)
     generator, bodies = np.random.default_rng(0), []
     for seed, size in enumerate(generator.integers(10, 29, 2000).tolist()):
         edges = np.array(nx.random_labeled_tree(size, seed=seed).edges).T

@@ -19,7 +19,7 @@ if not kernels.available():
     pytest.skip("no AVX2", allow_module_level=True)
 
 from trine.runtime.kernels import compiler, language
-from trine.runtime.kernels.program import Program
+from trine.runtime.kernels.program import Program, Workspace
 from trine.text.compiled import products, sparse
 from trine.text.compiled.cache import FIRST_SLOTS, PagedCache
 from trine.text.compiled.products import RECORD, TILE, Multiplier
@@ -38,7 +38,7 @@ MULTIPLIERS = [Multiplier(8, False), EmulatedVnni(16, True), Multiplier.of(compi
 
 def run(source, *arguments, threads=1, **fixed):
     (program := Program()).call(source, *arguments, **fixed)
-    program.run({}, {}, threads)
+    Workspace(program).run({}, threads)
 
 
 def multiplied(x, matrix, multiplier, threads=1):

@@ -34,7 +34,7 @@ from trine.runtime.kernels.language import (
     vector,
     where,
 )
-from trine.runtime.kernels.program import Program
+from trine.runtime.kernels.program import Program, Workspace
 
 WIDEST = 512  # values for one entry. Beyond this, compiling takes longer than it saves
 AHEAD = 12  # entries whose rows are being fetched from memory
@@ -261,5 +261,5 @@ class Reduction:
             "addresses": np.array([each.ctypes.data for each in matrices.values()], np.int64),
             "result": result,
         }
-        self._program.run(given, {}, threads)
+        Workspace(self._program).run(given, threads)
         return result

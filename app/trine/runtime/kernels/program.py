@@ -21,14 +21,16 @@ from trine.runtime.kernels.language import (
     Pointer,
     Value,
     intrinsic,
+    loop,
     repeat,
     when,
     writer,
 )
 
 CALL = 16  # numbers that describe one call: its kernel's address, then the arguments
-TAKEN, DONE, CALLS = 0, 8, 16  # places in a tape. The two counters have a cache line each
-FIRST_CALL = 24
+# Places in a tape. The two counters have a cache line each. From BOUNDS on lie the places of each
+# stage's first call, and of the tape's end.
+TAKEN, DONE, STAGES, BOUNDS = 0, 8, 16, 17
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _helpers = ThreadPoolExecutor(thread_name_prefix="kernels")
@@ -66,7 +68,7 @@ def _word(argument: float | Array, kind: type[Value | Pointer]) -> int:
 
 
 def _play(share: Share, tape: Longs) -> None:
-    """Each thread takes the next piece once the calls before it are done, until all are.
+    """Each thread takes the next piece once the stages before it are done, until all are.
 
     A thread that waits holds nothing, so one that comes late or never delays no other.
     """
@@ -75,7 +77,7 @@ def _play(share: Share, tape: Longs) -> None:
     def counter(at: int) -> Value:
         return Value(write.load_atomic((tape + at).raw, "acquire", 8, typ=I64))
 
-    total = tape[CALLS] * pieces
+    total = tape[STAGES] * pieces
     for _ in repeat(lambda: counter(DONE) < total):
         piece = counter(TAKEN)
         with when((piece < total) & (counter(DONE) >= piece - piece % pieces)):
@@ -83,9 +85,10 @@ def _play(share: Share, tape: Longs) -> None:
                 (tape + TAKEN).raw, piece.raw, (piece + 1).raw, "acq_rel", "acquire"
             )
             with when(Value(write.extract_value(exchange, 1))):
-                call = tape + (FIRST_CALL + piece // pieces * CALL)
-                kernel = write.inttoptr(call[0].raw, SIGNATURE.as_pointer())
-                write.call(kernel, [(call + 1).raw, (piece % pieces).raw, pieces.raw])
+                bounds = tape + (BOUNDS + piece // pieces)
+                for call in loop(bounds[0], bounds[1], CALL):
+                    kernel = write.inttoptr(tape[call].raw, SIGNATURE.as_pointer())
+                    write.call(kernel, [(tape + call + 1).raw, (piece % pieces).raw, pieces.raw])
                 write.atomic_rmw("add", (tape + DONE).raw, I64(1), "release")
         intrinsic("x86.sse2.pause", ir.VoidType())
 
@@ -93,7 +96,13 @@ def _play(share: Share, tape: Longs) -> None:
 class Program:
     def __init__(self) -> None:
         self._calls: list[tuple[Kernel, Sequence[Argument]]] = []
-        self._player = compiled(_play)
+        self._stages = [0]  # each one's first call
+        self.player = compiled(_play)
+
+    def barrier(self) -> None:
+        """Between two barriers, a piece may read only what the same piece has written."""
+        if self._stages[-1] < len(self._calls):
+            self._stages.append(len(self._calls))
 
     def call(self, source: Source, *arguments: Argument, **fixed: Hashable) -> None:
         self._calls.append((compiled(source, **fixed), arguments))
@@ -111,18 +120,16 @@ class Program:
                 busy_until[homes[new]] = last[new]
         return homes
 
-    def workspace(self, rows: int) -> dict[Scratch, Array]:
-        """Memory for one run at a time."""
-        return {x: aligned((rows, x.stride), x.dtype) for x in set(self._homes.values())}
-
     @cached_property
-    def _template(self) -> tuple[Array, Array, Array, dict[str | Scratch, type[Value | Pointer]]]:
+    def template(self) -> tuple[Array, Array, Array, dict[str | Scratch, type[Value | Pointer]]]:
         """The tape's constants, its blanks, and which of the open arguments fills each blank."""
-        tape = np.zeros(FIRST_CALL + CALL * len(self._calls), np.int64)
-        tape[CALLS] = len(self._calls)
+        first = BOUNDS + len(self._stages) + 1
+        tape = np.zeros(first + CALL * len(self._calls), np.int64)
+        tape[STAGES] = len(self._stages)
+        tape[BOUNDS:first] = first + CALL * np.array([*self._stages, len(self._calls)])
         blanks, kinds = {}, dict[str | Scratch, type[Value | Pointer]]()
         for start, (kernel, arguments) in zip(
-            range(FIRST_CALL, len(tape), CALL), self._calls, strict=True
+            range(first, len(tape), CALL), self._calls, strict=True
         ):
             assert len(arguments) < CALL
             tape[start] = kernel.address
@@ -136,21 +143,34 @@ class Program:
                     tape[at] = _word(argument, kind)
         return tape, np.array([*blanks], np.int64), np.array([*blanks.values()], np.int64), kinds
 
-    def _tape(self, given: Mapping[str, Array | int], workspace: Mapping[Scratch, Array]) -> Array:
-        constants, blanks, fillers, kinds = self._template
-        values = (given[key] if isinstance(key, str) else workspace[key] for key in kinds)
-        numbers = list(map(_word, values, kinds.values(), strict=True))
-        tape = constants.copy()
-        tape[blanks] = np.array(numbers, np.int64)[fillers]
-        return tape
 
-    def run(
-        self, given: Mapping[str, Array | int], workspace: Mapping[Scratch, Array], threads: int
-    ) -> None:
-        tape = self._tape(given, workspace)
+class Workspace:
+    """What one run of a program needs at a time. It holds on to the arrays of its last run."""
 
-        def play() -> None:  # a late helper reads the tape's counters, and no other memory
-            _Entry(self._player.address)((ctypes.c_void_p * 1)(tape.ctypes.data), 0, threads)
+    def __init__(self, program: Program, rows: int = 0) -> None:
+        self._program, self.rows = program, rows
+        self._constants, self._blanks, self._fillers, self._kinds = program.template
+        self._values: list[Array | int | None] = [
+            None if isinstance(x, str) else aligned((rows, x.stride), x.dtype) for x in self._kinds
+        ]
+        self._named = [
+            (at, x, kind) for at, (x, kind) in enumerate(self._kinds.items()) if isinstance(x, str)
+        ]
+        self._words = np.array(
+            [x.ctypes.data if isinstance(x, np.ndarray) else 0 for x in self._values], np.int64
+        )
+        self._play = _Entry(program.player.address)
+
+    def run(self, given: Mapping[str, Array | int], threads: int) -> None:
+        for at, name, kind in self._named:
+            if (value := given[name]) is not self._values[at]:  # most are the last step's
+                self._words[at], self._values[at] = _word(value, kind), value
+        tape = self._constants.copy()
+        tape[self._blanks] = self._words[self._fillers]
+        arguments = (ctypes.c_void_p * 1)(tape.ctypes.data)
+
+        def play(_keeps_alive: object = (tape, self._program.player)) -> None:
+            self._play(arguments, 0, threads)  # a late helper reads the counters, and nothing else
 
         try:
             for _ in range(threads - 1):

@@ -7,7 +7,7 @@ import numpy as np
 
 from trine.choices import Precision
 from trine.runtime.arrays import Array
-from trine.runtime.kernels.program import Program, Scratch, aligned
+from trine.runtime.kernels.program import Program, Workspace, aligned
 from trine.runtime.sessions import Runtime
 from trine.text.compiled.attention import slot_bytes
 from trine.text.compiled.cache import PagedCache
@@ -37,17 +37,9 @@ class Programs:
         return CompiledDecoder(self, positions)
 
 
-class _Workspace:
-    def __init__(self, program: Program) -> None:
-        self._program, self._rows = program, 0
-        self._scratch: dict[Scratch, Array] = {}
-
-    def run(self, rows: int, given: dict[str, Array], threads: int) -> None:
-        if rows > self._rows:
-            room = (rows * 5 // 4 // TILE + 1) * TILE  # products read their rows in whole tiles
-            self._scratch, self._rows = {}, 0  # freed first, to keep the peak low
-            self._scratch, self._rows = self._program.workspace(room), room
-        self._program.run({"rows": rows, **given}, self._scratch, threads)
+def _with_room(space: Workspace, program: Program, rows: int) -> Workspace:
+    room = (rows * 5 // 4 // TILE + 1) * TILE  # products read their rows in whole tiles
+    return space if rows <= space.rows else Workspace(program, room)
 
 
 def _pools(kind: str, cache: PagedCache) -> dict[str, Array]:
@@ -66,8 +58,8 @@ class CompiledDecoder:
         self._slot_bytes = slot_bytes(shape.heads, shape.head_width)
         self.own = PagedCache(shape.decoder_layers, self._slot_bytes, positions)
         self.cross = PagedCache(shape.decoder_layers, self._slot_bytes, positions)
-        self._encoder, self._decoder = _Workspace(programs.encoder), _Workspace(programs.decoder)
-        self._threads = programs.threads
+        self._encoder, self._decoder = Workspace(programs.encoder), Workspace(programs.decoder)
+        self._programs, self._threads = programs, programs.threads
 
     def encode(self, sources: Sequence[Source], *, alone: bool) -> None:
         for source in sources:
@@ -98,7 +90,8 @@ class CompiledDecoder:
             "encoder.slots": every,
             "encoder.spans": _spans(every - positions, lengths.repeat(lengths), positions),
         }
-        self._encoder.run(len(tokens), given, threads)
+        self._encoder = _with_room(self._encoder, self._programs.encoder, len(tokens))
+        self._encoder.run({"rows": len(tokens), **given}, threads)
 
     def step(
         self, tokens: Array, positions: Array, source_ends: Array, *, alone: bool
@@ -128,7 +121,8 @@ class CompiledDecoder:
                 "probabilities": chances,
             }
         )
-        self._decoder.run(rows, given, self._threads(alone=alone))
+        self._decoder = _with_room(self._decoder, self._programs.decoder, rows)
+        self._decoder.run({"rows": rows, **given}, self._threads(alone=alone))
         return choices, np.log(np.maximum(chances, 1e-38, dtype=np.float64))
 
     def _check(self, tokens: Array, positions: Array) -> None:

@@ -110,7 +110,9 @@ class _Writer(Layers[Scratch]):
         y = _rows_of(outputs if bias is None else len(bias))
         bias = self.vector(f"{layer}.bias", outputs) if bias is None else bias
         weights = matrix, steps * np.float32(scale), bias, len(steps)
+        self.program.barrier()  # threads share out its columns, and every other kernel's rows
         self.call(products.multiply, "rows", levels, chunks, *weights, y, y.stride, **how)
+        self.program.barrier()
         return y
 
     def linear(self, x: Scratch, layer: str, *, large: bool = False) -> Scratch:
@@ -141,6 +143,8 @@ class _Writer(Layers[Scratch]):
         index = 0 if kind == "encoder" else index  # no later step reads those
         if kind != "cross":
             self.store(x, y.width, kind, index)
+        if kind == "encoder":  # a token reads other rows' slots
+            self.program.barrier()
         bias = self.no_bias if kind == "cross" else self.bias
         self.call(
             attention.attend,
