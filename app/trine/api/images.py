@@ -33,7 +33,7 @@ def _accepts(request: Request, kind: str) -> bool:
 
 
 async def _as_asked(samples: Samples, request: Request) -> SampleReply | Response:
-    inline = len(samples.images) <= INLINE_IMAGES
+    inline = len(samples.drawn) <= INLINE_IMAGES
     for kind, write in ((PNG, samples.as_grid), (ZIP, samples.as_zip)):
         if _accepts(request, kind):
             content = await offload(write, inline=inline)
@@ -47,7 +47,8 @@ async def sample_images(body: SampleRequest, request: Request) -> SampleReply | 
     if body.count > MOST_IMAGES and not _accepts(request, ZIP):
         raise InvalidInput(f"count: over {MOST_IMAGES} images come only with `Accept: {ZIP}`")
     model = registry_of(request).select(Sampler, body.model, lambda each: each.fits(body))
-    return await _as_asked(await model.sample(body), request)
+    samples = await model.sample(body, as_files=not _accepts(request, PNG))
+    return await _as_asked(samples, request)
 
 
 @router.post("/images/complete", response_model=SampleReply, responses=FILES)

@@ -32,6 +32,7 @@ class Draw(NamedTuple):
     temperature: float = 1.0
     known: Array | None = None  # [h, w, channels] of levels to keep, or UNKNOWN
     towards: tuple[int, float] | None = None  # another seed, and the share of the way to it
+    as_file: bool = False  # the worker writes its PNG too, which spares the event loop
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[self.place]))
@@ -40,6 +41,7 @@ class Draw(NamedTuple):
 class Drawn(NamedTuple):
     pixels: Array  # [h, w, channels] uint8
     bits: Array | None = None  # [h, w]: −log₂ p of each pixel, for each channel, if any was known
+    file: bytes | None = None
 
 
 def centred(pixels: Array) -> Array:

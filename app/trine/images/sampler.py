@@ -1,9 +1,10 @@
 """An image model: seeds and labels in, PNG files out."""
 
+import base64
 import io
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from trine.errors import InvalidInput, listing
@@ -30,12 +31,20 @@ class Samples:
     model: str
     seed: int
     labels: list[str]
-    images: list[Array]
+    drawn: Sequence[Drawn]
+
+    @property
+    def images(self) -> list[Array]:
+        return [each.pixels for each in self.drawn]
+
+    def _files(self) -> Iterator[tuple[bytes, str]]:
+        for each, label in zip(self.drawn, self.labels, strict=True):
+            yield each.file or png.encode(each.pixels), label
 
     def as_reply(self) -> SampleReply:
         images = [
-            SampledImage(png=png.in_base64(image), label=label)
-            for image, label in zip(self.images, self.labels, strict=True)
+            SampledImage(png=base64.b64encode(file).decode(), label=label)
+            for file, label in self._files()
         ]
         return SampleReply(model=self.model, seed=self.seed, images=images)
 
@@ -51,8 +60,8 @@ class Samples:
                 name += "_"
             folders[label] = name
         with zipfile.ZipFile(file, "w") as archive:
-            for place, (image, label) in enumerate(zip(self.images, self.labels, strict=True)):
-                archive.writestr(f"{folders[label]}/{place:05}.png", png.encode(image))
+            for place, (image, label) in enumerate(self._files()):
+                archive.writestr(f"{folders[label]}/{place:05}.png", image)
         return file.getvalue()
 
 
@@ -69,8 +78,15 @@ class Sampler(Model):
         )
         self.device = network.device
         network([Draw(0, 0, 0)])
+
+        def run(draws: list[Draw]) -> list[Drawn]:
+            pairs = zip(draws, network(draws), strict=True)
+            return [
+                x._replace(file=png.encode(x.pixels)) if draw.as_file else x for draw, x in pairs
+            ]
+
         self.queue = Batcher(
-            network,
+            run,
             cost=lambda _: 1,
             budget=network.batch,
             capacity=4 * MOST_IMAGES,
@@ -119,10 +135,11 @@ class Sampler(Model):
 
     def samples(self, seed: int, draws: Sequence[Draw], drawn: Sequence[Drawn]) -> Samples:
         labels = [self.spec.labels[draw.label] for draw in draws]
-        return Samples(self.name, seed, labels, [each.pixels for each in drawn])
+        return Samples(self.name, seed, labels, drawn)
 
-    async def sample(self, request: SampleRequest) -> Samples:
+    async def sample(self, request: SampleRequest, *, as_files: bool = False) -> Samples:
         draws = self.draws(request, seed := request.drawn_seed())
+        draws = [draw._replace(as_file=True) for draw in draws] if as_files else draws
         return self.samples(seed, draws, await self.draw(draws))
 
     def draws(self, request: SampleRequest, seed: int) -> list[Draw]:
