@@ -119,6 +119,17 @@ def test_layers_and_their_gradients_match_pyg(name, how, edge_values):
         assert_allclose(*gradients, atol=1e-4)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_sum_with_an_own_share_has_the_plain_gradients(weighted):
+    inputs = inputs_of(spec_with(edge_values=weighted, weighted=weighted), [random_graph(30, 50)])
+    batch, own = batch_of(inputs, CPU), torch.tensor([0.3], requires_grad=True)
+    pairs, h = batch.neighbours, batch.x.requires_grad_()
+    results = pairs.aggregate_with_own(h, "sum", own), pairs.aggregate(h, "sum") + own * h
+    gradients = (torch.autograd.grad(each.sin().sum(), (h, own)) for each in results)
+    for found, expected in zip(*gradients, strict=True):
+        assert_allclose(found, expected, atol=1e-4)
+
+
 def test_a_graphnet_block_matches_pygs_meta_layer():
     torch.manual_seed(0)
     ours = shaken(LAYERS["graphnet"](Shape(WIDTH, WIDTH, aggregation="mean")))

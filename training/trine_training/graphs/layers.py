@@ -266,9 +266,8 @@ class GIN(Layer):
     def forward(self, h: Tensor, graph: Batch) -> Tensor:
         pairs, how = graph.neighbours, self.shape.aggregation
         if self.edge is None:
-            heard = pairs.aggregate(h, how)
-        else:
-            heard = pairs.reduce(_with_edges(pairs.source(h), self.edge, graph).relu_(), how)
+            return torch.as_tensor(self.update(pairs.aggregate_with_own(h, how, self.epsilon)))
+        heard = pairs.reduce(_with_edges(pairs.source(h), self.edge, graph).relu_(), how)
         return torch.as_tensor(self.update(torch.addcmul(heard, self.epsilon, h)))
 
 

@@ -52,6 +52,10 @@ class Passing(ABC):
             return self.max(self.source(h))
         return self.spread(h) / self.degrees if how == "mean" else self.spread(h)
 
+    def aggregate_with_own(self, h: Tensor, how: Aggregation, own: Tensor) -> Tensor:
+        """own·h_i + ⊕_j h_j, for one number `own`."""
+        return self.aggregate(h, how).addcmul(own, h)
+
     def smooth(self, h: Tensor) -> Tensor:
         """Â·h, with Â = D̃^−½·(A + I)·D̃^−½: the renormalisation trick."""
         scale = self.degrees.rsqrt()

@@ -97,6 +97,24 @@ def _product(pattern: Pattern, values: Tensor | None, h: Tensor) -> Tensor:
     )
 
 
+class _WithOwn(torch.autograd.Function):
+    """(A + own·I)·h. PyTorch's gradient would make four more tensors of h's size."""
+
+    @staticmethod
+    def forward(
+        context: Any, h: Tensor, own: Tensor, pattern: Pattern, values: Tensor | None
+    ) -> Tensor:
+        context.save_for_backward(h, own)
+        context.matrix = pattern, values
+        return pattern.times(h, values).addcmul_(own, h)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (h, own), (pattern, values) = context.saved_tensors, context.matrix
+        of_h = pattern.transposed_times(gradient, values, len(h)).addcmul_(own, gradient)
+        return of_h, (gradient.flatten() @ h.flatten()).view_as(own), None, None
+
+
 class SparseRows:
     """Stands in for mostly-zero features, up to the first linear map. It supports dropout too."""
 
@@ -172,6 +190,12 @@ class SparsePassing(Passing):
         if how == "max":  # with no row for each entry
             return self._highest(self._pattern.members, h)
         return super().aggregate(h, how)
+
+    def aggregate_with_own(self, h: Tensor, how: Aggregation, own: Tensor) -> Tensor:
+        if how != "sum":
+            return super().aggregate_with_own(h, how, own)
+        result: Tensor = _WithOwn.apply(h, own, self._pattern, self._weights)
+        return result
 
     def _highest(self, rows: Tensor, h: Tensor) -> Tensor:
         return F.embedding_bag(rows, h, self._pattern.starts, mode="max", include_last_offset=True)
